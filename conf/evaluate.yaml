@@ -1,0 +1,31 @@
+defaults:
+  - common
+  - _self_
+  - mc: null
+  # The model comes from the run. These are listed only because a data set may name them.
+  - method: null
+  - net: null
+  - prior: null
+  - ood: null
+  - data: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+run: ???  # the run folder
+seed: null  # null keeps the run's own
+mc:
+  predict: null
+
+hydra:
+  help:
+    template: |
+      Evaluates a finished run from its folder, and writes the results to a new one.
+
+        python evaluate.py run=DIR
+        python evaluate.py run=DIR data=mehta mc.predict=200
+        python evaluate.py run=DIR data.n_test=1000
+        python evaluate.py run=DIR ood=fashion_mnist
+
+      Change any of these values with key=value:
+
+      $CONFIG

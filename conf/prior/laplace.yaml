@@ -1,0 +1,2 @@
+_target_: spinbayes.bayes.priors.Laplace
+scale: null  # the sd of each weight; null is √(2/fan-in), layer by layer

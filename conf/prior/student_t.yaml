@@ -1,0 +1,3 @@
+_target_: spinbayes.bayes.priors.StudentT
+scale: null  # the sd of each weight; null is √(2/fan-in), layer by layer
+df: 4.0

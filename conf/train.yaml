@@ -1,0 +1,54 @@
+# A group can choose options of the groups above it: a data set its net, a net or a prior its method.
+defaults:
+  - common
+  - _self_
+  - mc: default
+  - method: svi
+  - net: lenet5
+  - prior: normal
+  - ood: null
+  - data: ising2d
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+threads: null  # torch's own choice
+random_biases: true  # false makes the biases point estimates
+
+likelihood:
+  normalisation: softmax  # or softplus
+
+# Lightning's own options. Add any other with a plus: +trainer.max_time=00:01:00:00
+trainer:
+  max_steps: 500
+  max_epochs: null
+  val_check_interval: 250  # steps between validations, checkpoints and TensorBoard figures
+  check_val_every_n_epoch: null
+  limit_val_batches: null  # 0 turns validation off
+  log_every_n_steps: 10
+  accelerator: auto
+  devices: 1
+  strategy: auto
+  precision: 32-true
+  gradient_clip_val: null
+  num_sanity_val_steps: 0
+  inference_mode: false
+  enable_checkpointing: false
+  enable_progress_bar: false
+  enable_model_summary: false
+
+hydra:
+  help:
+    template: |
+      Trains a Bayesian model and writes a run folder.
+
+        python train.py data=mnist prior=scale_mixture mc.predict=50
+        python train.py -m prior=normal,laplace seed=0,1,2
+
+      Choose an option of a group with group=option:
+
+      $APP_CONFIG_GROUPS
+      Change any of these values with key=value:
+
+      $CONFIG

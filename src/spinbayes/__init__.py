@@ -1,0 +1,1 @@
+"""Bayesian machine learning on spin systems."""

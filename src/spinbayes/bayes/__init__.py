@@ -1,0 +1,1 @@
+"""The Pyro model, with its priors, likelihoods, guides and gradient estimators."""

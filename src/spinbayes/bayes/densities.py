@@ -1,0 +1,163 @@
+"""Distributions over a whole weight vector, written to be cheap at a million weights.
+
+Each works out its constants once. The costly ones state their gradient, which spares autograd several passes.
+"""
+
+import math
+from typing import Any
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+_ONE_DRAW = torch.Size()
+
+
+class _Stated(torch.autograd.Function):
+    """A scalar `value` whose gradient with respect to `argument` is `gradient`."""
+
+    @staticmethod
+    def forward(context: Any, value: Tensor, argument: Tensor, gradient: Tensor) -> Tensor:
+        context.save_for_backward(gradient)
+        return value.clone()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, None]:
+        return None, context.saved_tensors[0] * upstream, None
+
+
+class Density(dist.TorchDistribution):
+    """Independent weights, each with a `width`, [weight]. `log_prob` takes one vector, [weight]."""
+
+    support = dist.constraints.real_vector
+    arg_constraints = {}  # noqa: RUF012
+    has_expectation = False  # whether `expected_log_prob` exists
+
+    def __init__(self, width: Tensor, standard: torch.distributions.Distribution) -> None:
+        super().__init__(event_shape=width.shape, validate_args=False)
+        self.width, self.standard = width, standard
+        self.inverse = 1 / width
+        peak = float(standard.log_prob(torch.tensor(0.0, dtype=torch.float64)))
+        self.log_peak = len(width) * peak - width.log().sum()
+
+    def sample(self, sample_shape: Any = _ONE_DRAW) -> Tensor:
+        return self.width * self.standard.sample((*sample_shape, len(self.width))).to(self.width)
+
+    def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
+        """The mean of `log_prob` over weights that are normal with these marginals, each [weight]."""
+        raise NotImplementedError
+
+
+def _double(*values: float) -> Tensor:
+    return torch.tensor(values, dtype=torch.float64).squeeze()
+
+
+class NormalDensity(Density):
+    has_expectation = True
+
+    def __init__(self, centre: float, width: Tensor) -> None:
+        super().__init__(width, dist.Normal(_double(0), 1))
+        self.centre = centre
+        self.precision = self.inverse**2
+
+    def sample(self, sample_shape: Any = _ONE_DRAW) -> Tensor:
+        return self.centre + super().sample(sample_shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.log_peak - self._half_square(value - self.centre if self.centre else value)
+
+    def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
+        return self.log_prob(mean) - self._half_square(sd)
+
+    def _half_square(self, value: Tensor) -> Tensor:
+        slope = value.detach() * self.precision
+        return _Stated.apply(slope @ value.detach() / 2, value, slope)
+
+
+class LaplaceDensity(Density):
+    has_expectation = True
+
+    def __init__(self, width: Tensor) -> None:
+        super().__init__(width, dist.Laplace(_double(0), 1))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.log_peak - value.abs() @ self.inverse
+
+    def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
+        # E|w| is the mean and the sd, each times the derivative with respect to it.
+        with torch.no_grad():
+            ratio = (mean / sd).mul_(math.sqrt(0.5))
+            by_mean = ratio.erf().mul_(self.inverse)
+            by_sd = ratio.square_().clamp_(max=60).neg_().exp_().mul_(self.inverse)
+        return self.log_peak - mean @ by_mean - math.sqrt(2 / math.pi) * (sd @ by_sd)
+
+
+class StudentDensity(Density):
+    def __init__(self, df: float, width: Tensor) -> None:
+        super().__init__(width, dist.StudentT(_double(df)))
+        self.power = (df + 1) / 2
+        self.curvature = self.inverse**2 / df
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        with torch.no_grad():
+            slope = value * self.curvature
+            base = (slope * value).add_(1)
+            slope /= base
+            half_decay = base.log_().sum() / 2
+        return self.log_peak - 2 * self.power * _Stated.apply(half_decay, value, slope)
+
+
+class MixtureDensity(Density):
+    """Normals of sd `width` and `narrow_ratio` × `width`."""
+
+    def __init__(self, width: Tensor, wide_share: float, narrow_ratio: float) -> None:
+        shares = dist.Categorical(_double(wide_share, 1 - wide_share))
+        parts = dist.Normal(0, _double(1, narrow_ratio))
+        super().__init__(width, torch.distributions.MixtureSameFamily(shares, parts))
+        self.precision = self.inverse**2
+        self.extra_precision = narrow_ratio**-2 - 1
+        self.peak_odds = (1 - wide_share) / (wide_share * narrow_ratio)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        # The wide density times 1 + narrow/wide. That ratio is bounded, so the tails stay finite.
+        with torch.no_grad():
+            slope = value * self.precision
+            square = slope * value
+            decay = square.sum() / 2
+            odds = square.mul_(-self.extra_precision / 2).clamp_(min=-60).exp_().mul_(self.peak_odds)
+            total = odds + 1
+            slope.addcmul_(slope, odds.div_(total), value=self.extra_precision)
+            decay -= total.div_(1 + self.peak_odds).log_().sum()
+        return self.log_peak - _Stated.apply(decay, value, slope)
+
+
+class HierarchicalDensity(Density):
+    """Normal weights whose precision, one for each span, is Gamma(shape, shape × width²) and integrated out."""
+
+    has_expectation = True
+
+    def __init__(self, width: Tensor, spans: list[slice], shape: float) -> None:
+        super().__init__(width, dist.Normal(_double(0), 1))
+        self.sizes, self.gamma_shape = [span.stop - span.start for span in spans], shape
+        self.rates = shape * width[[span.start for span in spans]] ** 2
+        self.powers = shape + width.new_tensor(self.sizes) / 2
+        self.log_peak = self.log_peak + sum(
+            math.lgamma(shape + size / 2) - math.lgamma(shape) - size / 2 * math.log(shape) for size in self.sizes
+        )
+
+    def sample(self, sample_shape: Any = _ONE_DRAW) -> Tensor:
+        relative = dist.Gamma(self.gamma_shape, self.gamma_shape).sample((*sample_shape, len(self.sizes)))
+        per_weight = relative.repeat_interleave(torch.tensor(self.sizes), dim=-1).to(self.width)
+        return super().sample(sample_shape) * per_weight.rsqrt()
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._of_squares(value * value)
+
+    def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
+        """A lower bound, and so still an ELBO: the one with the best independent guide for each precision."""
+        return self._of_squares(torch.addcmul(mean * mean, sd, sd))
+
+    def _of_squares(self, squares: Tensor) -> Tensor:
+        sums = torch.stack([part.sum() for part in squares.split(self.sizes)])
+        return self.log_peak - self.powers @ (sums / (2 * self.rates)).log1p()

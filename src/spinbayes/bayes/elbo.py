@@ -1,0 +1,40 @@
+"""The ELBO of a Pyro model and guide, with its two terms kept apart.
+
+Pyro's `TraceMeanField_ELBO` gives the same total. It also evaluates both densities of every weight when it has an
+analytic KL, which over a million weights costs as much as a convolution.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pyro.distributions as dist
+from pyro import poutine
+from torch import Tensor
+
+from spinbayes.bayes.densities import Density
+
+
+class Trial(NamedTuple):
+    """One run of the model under one draw from the guide."""
+
+    posterior: dist.TorchDistribution
+    prior: Density
+    weights: Tensor  # [weight]
+    outputs: Tensor  # [input, output]
+    nll: Tensor  # of all the data, as the batch estimates it
+
+
+def run_trial(model: Callable[..., Tensor], guide: Callable[..., Any], *arguments: Any) -> Trial:
+    proposal = poutine.trace(guide).get_trace(*arguments)
+    sites: Any = poutine.trace(poutine.replay(model, proposal)).get_trace(*arguments).nodes
+    weights, targets = sites["weights"], sites["targets"]
+    nll = -targets["scale"] * targets["fn"].log_prob(targets["value"]).sum()
+    return Trial(proposal.nodes["weights"]["fn"], weights["fn"], weights["value"], sites["_RETURN"]["value"], nll)
+
+
+def divergence(trials: list[Trial]) -> Tensor:
+    """KL(posterior ‖ prior), summed over the weights: analytic where that exists, else averaged over the draws."""
+    posterior, prior = trials[0].posterior, trials[0].prior
+    if prior.has_expectation:
+        return -posterior.entropy() - prior.expected_log_prob(posterior.mean, posterior.stddev)
+    return -posterior.entropy() - sum(prior.log_prob(trial.weights) for trial in trials) / len(trials)

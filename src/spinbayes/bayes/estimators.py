@@ -1,0 +1,87 @@
+"""Gradient estimators: ways to give each input of a batch its own weight noise. None changes the expected loss."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from spinbayes.bayes.network import Network
+from spinbayes.bayes.noise import normal_like, signs
+from spinbayes.nets.fourier import FourierConv2d
+
+EstimatorName = Literal["shared", "local", "flipout"]
+Apply = Callable[[Tensor, Tensor], Tensor]  # a layer without its bias: (kernel, inputs) → outputs
+
+# Exact types: a subclass may do more than multiply by its kernel.
+_KINDS = {"shared": (), "local": (nn.Linear,), "flipout": (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, FourierConv2d)}
+
+
+def _random_signs(like: Tensor) -> Tensor:
+    """±1 for each input and channel of [input, channel, ...]."""
+    return signs(like.shape[:2] + (1,) * (like.ndim - 2), like)
+
+
+def _flipout(apply: Apply, inputs: Tensor, outputs: Tensor, deviation: Tensor) -> Tensor:
+    """One draw's deviation from the mean, with signs flipped for each input (Wen et al., arXiv:1803.04386)."""
+    return torch.addcmul(outputs, apply(deviation, inputs * _random_signs(inputs)), _random_signs(outputs))
+
+
+def _local(apply: Apply, inputs: Tensor, outputs: Tensor, scale: Tensor) -> Tensor:
+    """Noise drawn in the layer's outputs, where it is normal too (Kingma et al., arXiv:1506.02557)."""
+    sd = (apply(scale.square(), inputs.square()) + 1e-16).sqrt()  # the root has no gradient at 0
+    return torch.addcmul(outputs, sd, normal_like(outputs))
+
+
+def _eligible_layers(network: Network, name: EstimatorName, input_shape: tuple[int, ...]) -> list[str]:
+    """The layers in which the estimator is unbiased, found by running the network once.
+
+    Both need a layer that is called once, on [input, channel, ...]. Local noise also needs each weight to be used once
+    for each input, which rules out convolutions.
+    """
+    kinds = _KINDS[name]
+    probe = copy.deepcopy(network.module).eval()
+    layers = {key: layer for key, layer in probe.named_modules() if type(layer) in kinds}
+    calls: dict[nn.Module, list[tuple[int, int]]] = defaultdict(list)
+    for layer in layers.values():
+        layer.register_forward_pre_hook(lambda layer, args: calls[layer].append((len(args[0]), args[0].ndim)))
+    batch = 3
+    with torch.no_grad():
+        probe(network.initial_weights().new_ones(batch, *input_shape))
+    return [key for key, layer in layers.items() if calls[layer] == [(batch, layer.get_buffer("weight").ndim)]]
+
+
+class Estimator:
+    """Runs a network with per-input noise in the eligible layers' kernels, and one shared draw everywhere else."""
+
+    def __init__(self, name: EstimatorName, network: Network, input_shape: tuple[int, ...]) -> None:
+        self.name, self.network = name, network
+        # The noise passes through a second copy of each layer, which has no hook and holds no weights.
+        self.twins = {
+            key: copy.deepcopy(network.module.get_submodule(key)).to("meta")
+            for key in _eligible_layers(network, name, input_shape)
+        }
+
+    def __call__(self, loc: Tensor, scale: Tensor, weights: Tensor, inputs: Tensor) -> Tensor:
+        """The guide's means and sds and a draw from it, each [weight], and [input, ...] → [input, output]."""
+        network = self.network
+        parameters = network.unflatten(weights)
+        means, scales = network.unflatten(loc), network.unflatten(scale)
+        with ExitStack() as hooks:
+            for key, twin in self.twins.items():
+                kernel = f"{key}.weight".lstrip(".")
+                spread = scales[kernel] if self.name == "local" else parameters[kernel] - means[kernel]
+                parameters[kernel] = means[kernel]
+                hook = partial(self._add_noise, twin, spread)
+                hooks.enter_context(network.module.get_submodule(key).register_forward_hook(hook))
+            return network.call(parameters, inputs.to(weights.dtype))
+
+    def _add_noise(self, twin: nn.Module, spread: Tensor, _: nn.Module, args: tuple[Tensor], outputs: Tensor) -> Tensor:
+        def apply(kernel: Tensor, inputs: Tensor) -> Tensor:
+            return torch.func.functional_call(twin, {"weight": kernel, "bias": None}, (inputs,))  # type: ignore[dict-item]
+
+        return (_local if self.name == "local" else _flipout)(apply, args[0], outputs, spread)

@@ -1,0 +1,49 @@
+"""Cheap noise for training steps, where torch's CPU generator would cost as much as a convolution.
+
+Sixteen hashed bits index a table. Predictions never use this noise.
+"""
+
+from collections.abc import Sequence
+
+import numba
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from spinbayes.physics.splitmix import next_random
+
+_ENTRIES = 2**16
+_SMALL = 2**14  # below this many values, torch is as quick
+_quantiles = ndtri((np.arange(_ENTRIES) + 0.5) / _ENTRIES)
+_NORMALS = (_quantiles / _quantiles.std()).astype(np.float32)
+_SIGNS = np.sign(_NORMALS)
+
+
+@numba.njit(cache=True, nogil=True)
+def _look_up(table: np.ndarray, counter: np.uint64, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        counter, bits = next_random(counter)
+        for part in range(4):
+            out[row, part] = table[(bits >> np.uint64(16 * part)) & np.uint64(0xFFFF)]
+
+
+def _from_table(table: np.ndarray, shape: Sequence[int]) -> Tensor:
+    size = torch.Size(shape).numel()
+    out = torch.empty(size // 4 + 1, 4, dtype=torch.float32)
+    _look_up(table, np.uint64(int(torch.randint(2**62, ()))), out.numpy())  # follows torch's seed
+    return out.view(-1)[:size].view(*shape)
+
+
+def normal_like(like: Tensor) -> Tensor:
+    """Mean 0 and variance 1, on 65,536 quantiles of the normal."""
+    if like.is_cpu and like.dtype == torch.float32 and like.numel() > _SMALL:
+        return _from_table(_NORMALS, like.shape)
+    return torch.randn_like(like)
+
+
+def signs(shape: Sequence[int], like: Tensor) -> Tensor:
+    """±1 with equal chance, on the device and in the type of `like`."""
+    if like.is_cpu and like.dtype == torch.float32 and torch.Size(shape).numel() > _SMALL:
+        return _from_table(_SIGNS, shape)
+    return like.new_empty(tuple(shape)).bernoulli_().mul_(2).sub_(1)

@@ -1,0 +1,1 @@
+"""Data sets as LightningDataModules, and the readers behind them."""

@@ -1,0 +1,128 @@
+"""What every data set shares: named splits held in memory, and batches cut from them."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import lightning
+import numpy as np
+import platformdirs
+import torch
+from torch import Tensor
+
+Task = Literal["phases", "classes", "energies", "snapshots"]
+Batch = tuple[Tensor, Tensor]
+
+
+def data_root(root: str | None) -> Path:
+    """Where downloads and simulations are kept: `root`, else $SPINBAYES_DATA, else the user's cache folder."""
+    return Path(root or os.environ.get("SPINBAYES_DATA") or platformdirs.user_cache_dir("spinbayes")).expanduser()
+
+
+def share_out(total: int, parts: int) -> list[int]:
+    """`parts` counts that differ by at most one and add up to `total`."""
+    return [total // parts + (part < total % parts) for part in range(parts)]
+
+
+@dataclass(frozen=True)
+class Split:
+    """Inputs [row, ...] with whatever is known of each row, [row]. Spins stay int8 until they are used."""
+
+    inputs: Tensor
+    targets: Tensor | None = None
+    temperatures: Tensor | None = None
+    rows: Tensor | None = None  # positions in the user's file
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, index: Tensor | slice) -> "Split":
+        return Split(**{name: column[index] for name, column in vars(self).items() if column is not None})
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a model needs to know of its data."""
+
+    task: Task
+    input_shape: tuple[int, ...]
+    n_train: int
+    n_classes: int = 0
+    target_sd: float = 1.0
+
+
+class Data(lightning.LightningDataModule):
+    """A subclass sets `task` and builds each split in `load`. A split is loaded when it is first asked for."""
+
+    task: Task
+    n_classes = 0
+    held_out: tuple[str, ...] = ("test",)  # the splits that a run is scored on
+    critical_temperature: float | None = None
+    windows: tuple[float, float] | None = None  # the range of temperatures that is never trained on
+
+    def __init__(self, batch_size: int, seed: int) -> None:
+        super().__init__()
+        self.batch_size = batch_size
+        self.seed = seed
+        self._splits: dict[str, Split] = {}
+
+    def load(self, name: str) -> Split:
+        raise NotImplementedError
+
+    def augment(self, inputs: Tensor, generator: np.random.Generator) -> Tensor:
+        return inputs
+
+    def split(self, name: str) -> Split:
+        if name not in self._splits:
+            self._splits[name] = self.load(name)
+        return self._splits[name]
+
+    @cached_property
+    def problem(self) -> Problem:
+        train = self.split("train")
+        spread = float(train.targets.std()) if self.task == "energies" and train.targets is not None else 1.0
+        return Problem(self.task, tuple(train.inputs.shape[1:]), len(train), self.n_classes, spread)
+
+    def train_dataloader(self) -> "ShuffledBatches":
+        return ShuffledBatches(self)
+
+    def val_dataloader(self) -> "WholeSplit":
+        return WholeSplit(self.split("val"))
+
+
+class WholeSplit:
+    """A split as one batch, so that each posterior draw is made once and serves every input."""
+
+    def __init__(self, split: Split) -> None:
+        self.split = split
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor | None]]:
+        yield self.split.inputs, self.split.targets
+
+
+class ShuffledBatches:
+    """Training batches. Which rows a step gets depends only on the seed and the step, so a run can be resumed."""
+
+    def __init__(self, data: Data) -> None:
+        self.data = data
+        self.split = data.split("train")
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.split) / self.data.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        data, trainer = self.data, self.data.trainer
+        step, rank, ranks = (trainer.global_step, trainer.global_rank, trainer.world_size) if trainer else (0, 0, 1)
+        epoch, done = divmod(step, len(self))
+        order = torch.from_numpy(np.random.default_rng([data.seed, epoch]).permutation(len(self.split)))
+        for number, rows in enumerate(order.split(data.batch_size)[done:], start=done):
+            batch = self.split[rows[rank % len(rows) :: ranks]]
+            assert batch.targets is not None
+            yield data.augment(batch.inputs, np.random.default_rng([data.seed, epoch, number, rank])), batch.targets

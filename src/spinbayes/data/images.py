@@ -1,0 +1,64 @@
+"""MNIST and Fashion-MNIST, through torchvision."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
+from torch import Tensor
+
+from spinbayes.data.base import Data, Split, data_root
+from spinbayes.errors import UserError, checked
+
+# Gives MNIST a mean square near 1, as the fan-in prior assumes, and keeps the background at the padding's 0.
+PIXEL_SCALE = 1 / 85
+
+
+class Images(Data):
+    """Validation images come out of the published training set; the test set is the published one."""
+
+    task = "classes"
+    n_classes = 10
+
+    @checked
+    def __init__(
+        self,
+        name: Literal["MNIST", "FashionMNIST"] = "MNIST",
+        n_train: PositiveInt = 55_000,
+        n_val: PositiveInt = 5_000,
+        n_test: Annotated[int, Field(gt=0, le=10_000)] = 10_000,
+        max_shift: Annotated[int, Field(ge=0, le=14)] = 0,
+        batch_size: PositiveInt = 128,
+        seed: NonNegativeInt = 0,
+        root: str | None = None,
+    ) -> None:
+        super().__init__(batch_size, seed)
+        if n_train + n_val > 60_000:
+            raise UserError(f"data.n_train + data.n_val is {n_train + n_val:,}, and {name} has 60,000 images for both")
+        self.name, self.max_shift, self.root = name, max_shift, data_root(root)
+        order = torch.from_numpy(np.random.default_rng(seed).permutation(60_000))
+        self.rows = {"train": order[:n_train], "val": order[-n_val:], "test": torch.arange(n_test)}
+
+    def load(self, name: str) -> Split:
+        import torchvision  # takes seconds to import, and only these data sets need it
+
+        source = getattr(torchvision.datasets, self.name)
+        try:
+            images = source(self.root, train=name != "test", download=True)
+        except (RuntimeError, OSError, ValueError, EOFError, AssertionError, TypeError) as error:
+            files = ", ".join(file for file, _ in source.resources)
+            cause = "could not be downloaded" if "downloading" in str(error) else "is cut off or damaged"
+            raise UserError(
+                f"{self.name} {cause}. Put these files, and no others, in {self.root / self.name / 'raw'}: {files}"
+            ) from error
+        rows = self.rows[name]
+        return Split(images.data[rows].unsqueeze(1) * PIXEL_SCALE, images.targets[rows])
+
+    def augment(self, inputs: Tensor, generator: np.random.Generator) -> Tensor:
+        """Move each image of [image, 1, H, W] by up to `max_shift` pixels each way."""
+        if not self.max_shift:
+            return inputs
+        height, width = inputs.shape[-2:]
+        crops = torch.nn.functional.pad(inputs, [self.max_shift] * 4).unfold(2, height, 1).unfold(3, width, 1)
+        down, right = torch.from_numpy(generator.integers(2 * self.max_shift + 1, size=(2, len(inputs))))
+        return crops[torch.arange(len(inputs)), :, down, right]

@@ -1,0 +1,54 @@
+"""The 2D Ising model, simulated on demand."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from spinbayes.data.base import data_root
+from spinbayes.data.phases import PhaseData
+from spinbayes.data.simulation import simulate
+from spinbayes.errors import checked
+from spinbayes.physics.exact import CRITICAL_TEMPERATURE
+from spinbayes.physics.lattices import Lattice, neighbour_table
+
+# The default grid is 1, 2, … 15 of these steps times J. The 8th to the 10th are its critical region.
+TEMPERATURE_STEP = {"square": 0.25, "triangular": 0.4, "honeycomb": 0.165}
+
+
+class Ising2D(PhaseData):
+    """Every split, at every temperature, comes from a chain of its own."""
+
+    @checked
+    def __init__(
+        self,
+        size: Annotated[int, Field(ge=3, le=4096)] = 40,
+        lattice: Lattice = "square",
+        coupling: PositiveFloat = 1.0,
+        temperatures: Annotated[list[PositiveFloat], Field(min_length=2)] | None = None,
+        ordered_below: PositiveFloat | None = None,
+        disordered_above: PositiveFloat | None = None,
+        n_train: PositiveInt = 20_000,
+        n_val: PositiveInt = 5_000,
+        n_test: PositiveInt = 5_000,
+        n_critical: NonNegativeInt = 3_000,
+        sweeps: PositiveFloat = 3.0,
+        batch_size: PositiveInt = 128,
+        seed: NonNegativeInt = 0,
+        root: str | None = None,
+    ) -> None:
+        self.size, self.lattice, self.coupling, self.sweeps = size, lattice, coupling, sweeps
+        self.neighbours = neighbour_table(lattice, size)
+        self.root = data_root(root)
+        self.critical_temperature = coupling * CRITICAL_TEMPERATURE[lattice]
+        grid = [round(k * TEMPERATURE_STEP[lattice] * coupling, 10) for k in range(1, 16)]
+        sizes = {"train": n_train, "val": n_val, "test": n_test, "critical": n_critical}
+        super().__init__(
+            temperatures or grid, ordered_below or grid[7], disordered_above or grid[9], sizes, batch_size, seed
+        )
+
+    def snapshots(self, name: str, temperatures: list[float], counts: list[int]) -> np.ndarray:
+        seed = [self.seed, self.size, *name.encode()]
+        reduced = [temperature / self.coupling for temperature in temperatures]
+        spins = simulate(self.root, self.neighbours, reduced, counts, seed, self.sweeps)
+        return spins.reshape(-1, 1, self.size, self.size)

@@ -1,0 +1,67 @@
+"""What the methods that train by stochastic gradient descent share."""
+
+import math
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+
+from spinbayes.bayes.likelihoods import Categorical
+from spinbayes.bayes.model import BayesianModel
+from spinbayes.data.base import Batch
+from spinbayes.errors import UserError
+from spinbayes.methods.base import Method
+
+Schedule = Literal["cosine", "constant"]
+Terms = dict[str, Tensor]  # scalars per datum: "loss", and whatever else is worth logging
+
+STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
+
+
+class Descent(Method):
+    """Minimises `objective` with Adam."""
+
+    def __init__(self, model: BayesianModel, learning_rate: float, schedule: Schedule) -> None:
+        super().__init__(model)
+        self.learning_rate, self.schedule = learning_rate, schedule
+
+    def objective(self, inputs: Tensor, targets: Tensor, step: int) -> Terms:
+        raise NotImplementedError
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters()), "lr": self.learning_rate}]
+
+    def accuracy(self, outputs: Tensor, targets: Tensor) -> Terms:
+        """The batch's accuracy, where the targets are classes."""
+        likelihood = self.model.likelihood
+        if not isinstance(likelihood, Categorical):
+            return {}
+        return {"accuracy": (likelihood.log_probabilities(outputs.detach()).argmax(dim=-1) == targets).float().mean()}
+
+    def training_step(self, batch: Batch) -> Tensor:
+        step = self.global_step
+        terms = self.objective(*batch, step)
+        if step % STEPS_BETWEEN_CHECKS == 0 and not terms["loss"].isfinite():
+            raise self.diverged()
+        if self.logger and (step == 0 or (step + 1) % self.trainer.log_every_n_steps == 0):
+            self.logger.log_metrics({f"train/{name}": value.item() for name, value in terms.items()}, step)
+        return terms["loss"]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise self.diverged()
+
+    def diverged(self) -> UserError:
+        return UserError(
+            f"training diverged: the loss is not finite by step {self.global_step}. "
+            f"Try a lower method.learning_rate than {self.learning_rate:g}."
+        )
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimiser = torch.optim.Adam(self.parameter_groups(), fused=True)
+        if self.schedule == "constant":
+            return optimiser
+        steps = self.trainer.estimated_stepping_batches
+        decay = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: (1 + math.cos(math.pi * step / steps)) / 2)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": decay, "interval": "step"}}

@@ -1,0 +1,90 @@
+"""Stochastic variational inference."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pyro
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from spinbayes.bayes.elbo import divergence, run_trial
+from spinbayes.bayes.estimators import Estimator, EstimatorName
+from spinbayes.bayes.guides import Link, MeanField
+from spinbayes.bayes.model import BayesianModel
+from spinbayes.bayes.starts import NearPrior, Start
+from spinbayes.data.base import Split
+from spinbayes.errors import checked
+from spinbayes.methods.descent import Descent, Schedule, Terms
+from spinbayes.metrics.intervals import Marginals
+
+
+class SVI(Descent):
+    """Minimises mean NLL + kl_weight × KL/N, which is −ELBO/N at the default `kl_weight` of 1.
+
+    The KL's weight rises from zero over the first `kl_warm_up` steps. `neg_elbo` is always reported at weight 1.
+    """
+
+    @checked
+    def __init__(
+        self,
+        model: BayesianModel,
+        estimator: EstimatorName = "local",
+        particles: PositiveInt = 1,
+        learning_rate: PositiveFloat = 1e-3,
+        scale_learning_rate: PositiveFloat = 1e-2,
+        schedule: Schedule = "cosine",
+        kl_weight: PositiveFloat = 1.0,
+        kl_warm_up: NonNegativeInt = 0,
+        start: Start = NearPrior(),  # noqa: B008
+        link: Link = "exp",
+    ) -> None:
+        super().__init__(model, learning_rate, schedule)
+        self.particles, self.scale_learning_rate = particles, scale_learning_rate
+        self.kl_weight, self.kl_warm_up = kl_weight, kl_warm_up
+        self.posterior = MeanField(*start(model), link)
+        self.estimator = Estimator(estimator, model.network, model.input_shape)
+
+    def objective(self, inputs: Tensor, targets: Tensor, step: int) -> Terms:
+        posterior = self.posterior()
+        predict = partial(self.estimator, posterior.mean, posterior.stddev)
+
+        def guide(*_: Any) -> None:
+            pyro.sample("weights", posterior)
+
+        trials = [run_trial(self.model, guide, inputs, targets, predict) for _ in range(self.particles)]
+        nll = torch.stack([trial.nll for trial in trials]).mean() / self.model.n_data
+        kl = divergence(trials) / self.model.n_data
+        weight = self.kl_weight * min(1, (step + 1) / (self.kl_warm_up + 1))
+        terms = {"loss": nll + weight * kl, "neg_elbo": nll + kl, "nll": nll, "kl": kl}
+        return terms | self.accuracy(trials[0].outputs, targets)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        others = [parameter for parameter in self.parameters() if parameter is not self.posterior.rho]
+        return [
+            {"params": others, "lr": self.learning_rate},
+            {"params": [self.posterior.rho], "lr": self.scale_learning_rate},
+        ]
+
+    def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
+        posterior = self.posterior()
+        return (posterior.sample() for _ in range(n_draws))
+
+    @torch.no_grad()
+    def marginals(self) -> Marginals:
+        posterior = self.posterior()
+        return Marginals.of_normal(posterior.mean.detach().cpu().numpy(), posterior.stddev.cpu().numpy())
+
+    @torch.no_grad()
+    def diagnostics(self, train: Split) -> dict[str, float]:
+        """The ELBO and its terms over the whole training set, with fresh draws for each batch."""
+        assert train.targets is not None
+        totals = dict.fromkeys(["neg_elbo", "nll", "kl"], 0.0)
+        batches = torch.arange(len(train), device=train.inputs.device).tensor_split(min(len(train), 64))
+        with self.predicting():
+            for rows in batches:
+                terms = self.objective(train.inputs[rows].to(self.device), train.targets[rows].to(self.device), 0)
+                for name in totals:
+                    totals[name] += terms[name].item() * len(rows) / len(train)
+        return {f"train/{name}": total for name, total in totals.items()}

@@ -1,0 +1,1 @@
+"""Scores, uncertainties and intervals."""

@@ -1,0 +1,32 @@
+"""Marginal posteriors as a mean, a standard deviation and a 95% interval."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+MASS = 0.95
+TAILS = ((1 - MASS) / 2, (1 + MASS) / 2)
+
+
+class Marginals(NamedTuple):
+    """Each field is [quantity]. `low` and `high` leave 2.5% of the posterior on either side."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of_normal(cls, mean: np.ndarray, sd: np.ndarray) -> Self:
+        return cls(mean, sd, *(mean + ndtri(tail) * sd for tail in TAILS))
+
+    @classmethod
+    def of_draws(cls, draws: np.ndarray) -> Self:
+        """From [draw, quantity]. A single draw has no spread, so its sd and interval are NaN."""
+        if len(draws) == 1:
+            return cls.of_normal(draws[0], np.full_like(draws[0], np.nan))
+        return cls(draws.mean(axis=0), draws.std(axis=0, ddof=1), *np.quantile(draws, TAILS, axis=0))
+
+    def covers(self, truth: np.ndarray) -> np.ndarray:
+        return (self.low <= truth) & (truth <= self.high)

@@ -1,0 +1,47 @@
+"""LeNet-5."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from spinbayes.errors import UserError, checked
+from spinbayes.nets.fourier import FourierConv2d
+
+DropoutRate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class LeNet5(nn.Module):
+    """Three 5 × 5 convolutions and two dense layers: [input, channel, H, W] → logits [input, class].
+
+    With `binary_inputs`, spins of ±1 enter the first layer as 0 and 1.
+    """
+
+    @checked
+    def __init__(
+        self, input_shape: tuple[int, ...], n_classes: int, dropout: DropoutRate = 0.0, binary_inputs: bool = False
+    ) -> None:
+        super().__init__()
+        if len(input_shape) != 3 or min(input_shape[1:]) < 4:
+            raise UserError(
+                f"net=lenet5 takes images of at least 4 × 4, and these inputs have shape {input_shape}. Use net=mlp."
+            )
+        channels, height, width = input_shape
+        self.binary_inputs = binary_inputs
+        self.conv1 = nn.Conv2d(channels, 6, 5, padding=2)
+        self.conv2 = nn.Conv2d(6, 16, 5, padding=2)
+        self.conv3 = FourierConv2d(16, 120, 5)
+        self.dense1 = nn.Linear(120 * (height // 4) * (width // 4), 84)
+        self.dense2 = nn.Linear(84, n_classes)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.binary_inputs:
+            images = (images + 1) / 2
+        # Channels-last suits oneDNN, and pooling before the ReLU gives the same values from a quarter of the work.
+        hidden = images.to(memory_format=torch.channels_last)
+        hidden = nn.functional.max_pool2d(self.conv1(hidden), 2).relu()
+        hidden = nn.functional.max_pool2d(self.conv2(hidden), 2).relu()
+        hidden = self.conv3(hidden).permute(0, 2, 3, 1).flatten(1).relu()
+        return self.dense2(self.dropout(self.dense1(hidden).relu()))

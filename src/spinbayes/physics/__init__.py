@@ -1,0 +1,1 @@
+"""Lattices, samplers, exact solutions and scaling analysis, in NumPy and numba."""

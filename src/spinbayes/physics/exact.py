@@ -1,0 +1,33 @@
+"""Exact results for the 2D Ising ferromagnet with J = 1."""
+
+import math
+
+import numpy as np
+from scipy.special import logsumexp
+
+from spinbayes.physics.lattices import Lattice
+
+CRITICAL_TEMPERATURE: dict[Lattice, float] = {
+    "square": 2 / math.log(1 + math.sqrt(2)),
+    "triangular": 4 / math.log(3),
+    "honeycomb": 2 / math.log(2 + math.sqrt(3)),
+}
+
+
+def square_log_partition(size: int, beta: float) -> float:
+    """ln Z of the periodic size × size square lattice (Kaufman, 1949)."""
+    angles = np.pi * np.arange(2 * size) / size
+    gamma = np.arccosh(np.maximum(math.cosh(2 * beta) / math.tanh(2 * beta) - np.cos(angles), 1))
+    gamma[0] = 2 * beta + math.log(math.tanh(beta))  # changes sign at Tc
+    log_terms, signs = [], []
+    for half in (size * gamma[1::2] / 2, size * gamma[::2] / 2):
+        for parity in (1, -1):  # products of 2 cosh, then of 2 sinh
+            log_terms.append(np.sum(np.abs(half) + np.log1p(parity * np.exp(-2 * np.abs(half)))))
+            signs.append(1 if parity == 1 else np.prod(np.sign(half)))
+    return float(size**2 / 2 * math.log(2 * math.sinh(2 * beta)) - math.log(2) + logsumexp(log_terms, b=signs))
+
+
+def square_energy(size: int, temperature: float) -> float:
+    """Mean energy per site of the periodic square lattice, −∂ ln Z/∂β by central difference."""
+    beta, step = 1 / temperature, 1e-6
+    return (square_log_partition(size, beta - step) - square_log_partition(size, beta + step)) / (2 * step * size**2)

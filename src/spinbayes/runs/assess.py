@@ -1,0 +1,62 @@
+"""Chooses what to report of a fitted method, by the task that it was fitted to."""
+
+import torch
+
+from spinbayes.data.base import Data, Split
+from spinbayes.errors import UserError
+from spinbayes.methods.base import Method
+from spinbayes.runs import classification, phases
+from spinbayes.runs.results import Results
+from spinbayes.runs.weights import report_weights
+
+PREVIEW_INPUTS = 240
+PREVIEW_DRAWS = 5
+
+
+def _class_names(data: Data) -> list[str]:
+    return phases.PHASE_NAMES if data.task == "phases" else [str(label) for label in range(data.n_classes)]
+
+
+def foreign_inputs(ood: Data | None, input_shape: tuple[int, ...]) -> Split | None:
+    """The out-of-distribution test inputs, without their labels."""
+    if ood is None:
+        return None
+    inputs = ood.split("test").inputs
+    if inputs.shape[1:] != input_shape:
+        raise UserError(f"the ood inputs have shape {tuple(inputs.shape[1:])}, and the data's have {input_shape}")
+    return Split(inputs)
+
+
+def assess(method: Method, data: Data, n_draws: int, foreign: Split | None = None) -> Results:
+    """The full report, on the held-out splits."""
+    results = Results(warnings=method.doubts())
+    # Every split meets the same posterior draws, so that curves across splits are joint samples.
+    seed = int(torch.randint(2**31, ()))
+
+    def predict(split: Split) -> classification.Predicted:
+        torch.manual_seed(seed)
+        return classification.predict(method, split, n_draws, progress=True)
+
+    predicted = {name: predict(data.split(name)) for name in data.held_out}
+    classification.report_scores(results, predicted | ({"ood": predict(foreign)} if foreign else {}))
+    if data.task == "phases":
+        phases.report_magnetisation_rule(results, predicted)
+        phases.report_phase_curve(results, list(predicted.values()), data)
+    for name, own in predicted.items():
+        classification.draw_panels(results, name, own, _class_names(data))
+    classification.draw_errors(results, predicted["test"], _class_names(data))
+    report_weights(results, method)
+    return results
+
+
+def preview(method: Method, data: Data) -> Results:
+    """Figures that are cheap enough to make while training, from validation data alone."""
+    results = Results()
+    validation = data.split("val")
+    sample = validation[:: max(1, len(validation) // PREVIEW_INPUTS)]
+    predicted = classification.predict(method, sample, PREVIEW_DRAWS)
+    classification.draw_panels(results, "val", predicted, _class_names(data))
+    if data.task == "phases":
+        phases.report_phase_curve(results, [predicted], data)
+    report_weights(results, method)
+    return results

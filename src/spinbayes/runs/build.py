@@ -1,0 +1,53 @@
+"""Objects from their configs, with faults reported under the option's name."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from omegaconf import DictConfig
+from pydantic import ValidationError
+
+from spinbayes.bayes.likelihoods import Categorical
+from spinbayes.bayes.model import BayesianModel
+from spinbayes.data.base import Problem
+from spinbayes.errors import UserError
+from spinbayes.methods.base import Method
+
+
+@contextmanager
+def options_of(key: str) -> Iterator[None]:
+    """Turns a failed argument check into a message about the options under `key`."""
+    try:
+        yield
+    except (ValidationError, InstantiationException) as error:
+        cause = error if isinstance(error, ValidationError) else error.__cause__
+        if not isinstance(cause, ValidationError):
+            raise UserError(str(error).splitlines()[0]) from error
+        fault = cause.errors()[0]
+        name = ".".join(filter(None, [key, *map(str, fault["loc"][:1])]))
+        raise UserError(f"{name}={fault['input']}: {fault['msg'].lower()}") from error
+
+
+def build(config: DictConfig, key: str, **offered: Any) -> Any:
+    """The object under `key`. Of the `offered` arguments it gets those that it takes."""
+    with options_of(key):
+        make = instantiate(config[key], _partial_=True, _convert_="all")
+        taken = inspect.signature(make).parameters
+        return make(**{name: value for name, value in offered.items() if name in taken})
+
+
+def build_method(config: DictConfig, problem: Problem) -> Method:
+    """The untrained method, with its model inside."""
+    torch.manual_seed(config.seed)
+    net = build(config, "net", input_shape=problem.input_shape, n_classes=problem.n_classes)
+    with options_of("likelihood"):
+        likelihood = Categorical(normalisation=config.likelihood.normalisation)
+    prior = build(config, "prior")
+    model = BayesianModel(net, prior, likelihood, problem.input_shape, problem.n_train, config.random_biases)
+    method = build(config, "method", model=model, particles=config.mc.train)
+    method.validation_draws = min(config.mc.validate, config.mc.predict)
+    return method

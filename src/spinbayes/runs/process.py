@@ -1,0 +1,17 @@
+"""Settings of the whole process that make CPU training faster. Only the commands apply them."""
+
+import ctypes
+import platform
+
+import torch
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def tune_process() -> None:
+    torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow arithmetic many times over
+    if platform.libc_ver()[0] == "glibc":
+        # By default each step's tensors go back to the kernel, and the next step pays for thousands of page faults.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_TRIM_THRESHOLD, 512 * 2**20)

@@ -1,0 +1,45 @@
+"""What a run found, and the files that it is written to."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from spinbayes.figures.style import to_png
+from spinbayes.storage import atomic_write, write_text
+
+
+@dataclass
+class Results:
+    metrics: dict[str, float] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    figures: dict[str, bytes] = field(default_factory=dict)  # PNG
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def draw(self, name: str, figure: Figure) -> None:
+        self.figures[name] = to_png(figure)
+
+    def write(self, folder: Path) -> None:
+        for name, table in self.tables.items():
+            with atomic_write(folder / f"{name}.csv") as file:
+                _as_text(table).to_csv(file, index=False)
+        for name, png in self.figures.items():
+            with atomic_write(folder / "figures" / f"{name}.png") as file:
+                file.write(png)
+        if self.metrics:
+            known = {name: value if math.isfinite(value) else None for name, value in self.metrics.items()}
+            write_text(folder / "metrics.json", json.dumps(known, indent=2) + "\n")
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Puts an apostrophe before any text that a spreadsheet would run as a formula."""
+
+    def defuse(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+    words = table.select_dtypes(exclude=["number", "bool"])
+    return table.assign(**{name: words[name].map(defuse) for name in words}).rename(columns=defuse)
