@@ -9,5 +9,8 @@ hydra:
     dir: ${run_dir}
     subdir: ${hydra.job.num}
   output_subdir: null
+  callbacks:
+    sweep:
+      _target_: spinbayes.cli.SweepHooks
   job:
     chdir: false

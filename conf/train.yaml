@@ -13,17 +13,29 @@ defaults:
   - override hydra/hydra_logging: none
 
 seed: 0
+resume: null  # a run folder to continue
 threads: null  # torch's own choice
 random_biases: true  # false makes the biases point estimates
 
+# What suits the data, for the methods and nets that take it. Override it there: method.learning_rate=1e-3
+suggested:
+  learning_rate: 3e-3
+  scale_learning_rate: 3e-2
+  layer_kl: 0.1
+  min_sd: 0.05
+  depth: 1
+  width: 128
+  activation: relu
+
 likelihood:
-  normalisation: softmax  # or softplus
+  normalisation: softmax  # of class scores; or softplus
+  noise_variance: ${oc.select:data.noise_variance,null}  # of energies; null infers it
 
 # Lightning's own options. Add any other with a plus: +trainer.max_time=00:01:00:00
 trainer:
-  max_steps: 500
+  max_steps: 400
   max_epochs: null
-  val_check_interval: 250  # steps between validations, checkpoints and TensorBoard figures
+  val_check_interval: 200  # steps between validations, checkpoints and TensorBoard figures
   check_val_every_n_epoch: null
   limit_val_batches: null  # 0 turns validation off
   log_every_n_steps: 10

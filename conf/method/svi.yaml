@@ -4,8 +4,8 @@ defaults:
 
 _target_: spinbayes.methods.svi.SVI
 estimator: local  # or shared, flipout
-learning_rate: 1e-3
-scale_learning_rate: 1e-2  # for the guide's sds
+learning_rate: ${suggested.learning_rate}
+scale_learning_rate: ${suggested.scale_learning_rate}  # for the guide's sds
 schedule: cosine  # or constant
 kl_weight: 1.0  # 1 is the true ELBO; less is tempering
 kl_warm_up: 0  # steps over which the KL's weight rises from zero

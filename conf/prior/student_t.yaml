@@ -1,3 +1,8 @@
-_target_: spinbayes.bayes.priors.StudentT
-scale: null  # the sd of each weight; null is √(2/fan-in), layer by layer
-df: 4.0
+# @package _global_
+defaults:
+  - override /method: svi
+
+prior:
+  _target_: spinbayes.bayes.priors.StudentT
+  scale: null  # the sd of each weight; null is √(2/fan-in), layer by layer
+  df: 4.0

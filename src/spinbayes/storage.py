@@ -7,6 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from spinbayes.errors import UserError
+
+
+def refuse_if_used(path: Path) -> None:
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} already holds something, and is never overwritten. Choose another run_dir.")
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed process left behind."""
+    for file in folder.rglob(".*.partial"):
+        file.unlink()
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:

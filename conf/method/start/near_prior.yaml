@@ -1,3 +1,3 @@
 _target_: spinbayes.bayes.starts.NearPrior
-layer_kl: 0.1  # the KL/N that a wide layer starts with
-min_sd: 0.05  # the sd that a small layer starts with, as a share of the prior sd
+layer_kl: ${suggested.layer_kl}  # the KL/N that a wide layer starts with
+min_sd: ${suggested.min_sd}  # the sd that a small layer starts with, as a share of the prior sd

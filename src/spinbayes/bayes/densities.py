@@ -56,16 +56,16 @@ def _double(*values: float) -> Tensor:
 class NormalDensity(Density):
     has_expectation = True
 
-    def __init__(self, centre: float, width: Tensor) -> None:
+    def __init__(self, centre: Tensor | None, width: Tensor) -> None:
         super().__init__(width, dist.Normal(_double(0), 1))
         self.centre = centre
         self.precision = self.inverse**2
 
     def sample(self, sample_shape: Any = _ONE_DRAW) -> Tensor:
-        return self.centre + super().sample(sample_shape)
+        return super().sample(sample_shape) + (0 if self.centre is None else self.centre)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self.log_peak - self._half_square(value - self.centre if self.centre else value)
+        return self.log_peak - self._half_square(value if self.centre is None else value - self.centre)
 
     def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
         return self.log_prob(mean) - self._half_square(sd)

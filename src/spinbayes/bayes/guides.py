@@ -44,3 +44,54 @@ class MeanField(nn.Module):
             return _DiagonalNormal(self.loc, self.rho.exp(), self.rho)
         scale = nn.functional.softplus(self.rho)
         return _DiagonalNormal(self.loc, scale, scale.log())
+
+
+class _AffineNormal(dist.TorchDistribution):
+    """centre + root @ z, for a diagonal normal z."""
+
+    has_rsample = True
+    support = dist.constraints.real_vector
+    arg_constraints = {}  # noqa: RUF012
+
+    def __init__(self, inner: dist.TorchDistribution, guide: "Whitened") -> None:
+        super().__init__(event_shape=inner.event_shape, validate_args=False)
+        self.inner, self.guide = inner, guide
+
+    @property
+    def mean(self) -> Tensor:
+        return self.guide.centre + self.guide.root @ self.inner.mean
+
+    @property
+    def variance(self) -> Tensor:
+        return self.guide.root.square() @ self.inner.variance
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        return self.guide.centre + self.inner.rsample(sample_shape) @ self.guide.root.T
+
+    def entropy(self) -> Tensor:
+        return self.inner.entropy() + self.guide.root.norm(dim=0).log().sum()  # its columns are orthogonal
+
+
+class Whitened(nn.Module):
+    """Mean-field along the principal axes of a given normal, in units of its sds.
+
+    Couplings are correlated, so mean-field in the weights themselves would give intervals that are far too narrow.
+    """
+
+    GAIN = 10  # a unit here is one posterior sd, of which the mean may have to cross several
+    centre: Tensor  # [weight]
+    root: Tensor  # [weight, weight]
+
+    def __init__(self, like: Tensor) -> None:
+        super().__init__()
+        self.loc, self.rho = nn.Parameter(torch.zeros_like(like)), nn.Parameter(torch.zeros_like(like))
+        self.register_buffer("centre", torch.zeros_like(like))
+        self.register_buffer("root", like.new_zeros(len(like), len(like)))
+
+    def align(self, mean: Tensor, covariance: Tensor) -> None:
+        variances, axes = torch.linalg.eigh(covariance)
+        self.centre.copy_(mean)
+        self.root.copy_(axes * variances.clamp(min=1e-15 * variances.max()).sqrt())
+
+    def forward(self) -> dist.TorchDistribution:
+        return _AffineNormal(_DiagonalNormal(self.GAIN * self.loc, self.rho.exp(), self.rho), self)

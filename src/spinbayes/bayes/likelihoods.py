@@ -1,14 +1,16 @@
 """How a network's outputs explain the targets."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
 import pyro.distributions as dist
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
-from spinbayes.errors import checked
 from spinbayes.metrics.classification import classification_scores
 from spinbayes.metrics.uncertainty import Predictive
+from spinbayes.validation import checked
 
 
 class Likelihood(nn.Module):
@@ -18,6 +20,10 @@ class Likelihood(nn.Module):
 
     def scores(self, draws: Tensor, targets: Tensor) -> dict[str, float]:
         """How well the outputs [draw, input, output] predict the targets."""
+        raise NotImplementedError
+
+    def whitened(self, outputs: Tensor) -> Tensor:
+        """A function of [..., output] whose Jacobian J gives the Fisher information as JᵀJ."""
         raise NotImplementedError
 
 
@@ -44,8 +50,57 @@ class Categorical(Likelihood):
     def forward(self, outputs: Tensor) -> dist.TorchDistribution:
         return dist.Categorical(logits=self.log_probabilities(outputs), validate_args=False)
 
+    def whitened(self, outputs: Tensor) -> Tensor:
+        log_probabilities = self.log_probabilities(outputs)
+        return (log_probabilities.detach() / 2).exp() * log_probabilities
+
     def predictive(self, draws: Tensor) -> Predictive:
         return Predictive(self.log_probabilities(draws.cpu().double()))
 
     def scores(self, draws: Tensor, targets: Tensor) -> dict[str, float]:
         return classification_scores(self.predictive(draws).log_mean, targets.cpu())
+
+
+class Gaussian(Likelihood):
+    """The target is the one output plus normal noise. With no `noise_variance`, or 0, the method infers it."""
+
+    variance: Tensor
+
+    @checked
+    def __init__(self, noise_variance: NonNegativeFloat | None = None) -> None:
+        super().__init__()
+        self.known_variance = noise_variance or None
+        self.register_buffer("variance", torch.tensor(noise_variance or math.nan, dtype=torch.float64))
+
+    def forward(self, outputs: Tensor) -> dist.TorchDistribution:
+        return dist.Normal(outputs.squeeze(-1), self.variance.sqrt().to(outputs.dtype), validate_args=False)
+
+    def scores(self, draws: Tensor, targets: Tensor) -> dict[str, float]:
+        return {"nll": _predictive_nll(self(draws.to(self.variance.device)), targets)}
+
+    def whitened(self, outputs: Tensor) -> Tensor:
+        return outputs / self.variance.sqrt().to(outputs.dtype)
+
+
+class _Spins(dist.Bernoulli):
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        return 2 * super().sample(sample_shape) - 1
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return nn.functional.logsigmoid(self.logits * value)
+
+
+class Pseudo(Likelihood):
+    """Besag's pseudolikelihood: each spin given the others. The outputs are the local fields over T."""
+
+    def forward(self, outputs: Tensor) -> dist.TorchDistribution:
+        return _Spins(logits=2 * outputs, validate_args=False).to_event(1)
+
+    def scores(self, draws: Tensor, targets: Tensor) -> dict[str, float]:
+        """For one spin given the others."""
+        return {"nll": _predictive_nll(self(draws).base_dist, targets)}
+
+
+def _predictive_nll(under_draws: dist.TorchDistribution, targets: Tensor) -> float:
+    log_probabilities = under_draws.log_prob(targets)
+    return math.log(len(log_probabilities)) - log_probabilities.logsumexp(dim=0).mean().item()

@@ -8,7 +8,18 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.errors import STRICT_NUMBERS
+from spinbayes.bayes.priors import Prior
+from spinbayes.validation import STRICT_NUMBERS
+
+
+def _safe_scale(model: BayesianModel) -> Tensor:
+    """The prior's sds, capped by the fan-in rule, above which random weights blow the activations up."""
+    return model.prior_scale.minimum(model.network.per_weight(Prior().layer_scales(model.network)))
+
+
+def random_weights(model: BayesianModel) -> Tensor:
+    """A place to start from, [weight]."""
+    return _safe_scale(model) * torch.randn_like(model.prior_scale)
 
 
 class Start:
@@ -31,7 +42,7 @@ class NearPrior(Start):
         layers = model.network.layers
         sharpness = [max(math.exp(-self.layer_kl * model.n_data / layer.size), self.min_sd) for layer in layers]
         share = model.network.per_weight(sharpness).clamp(max=1)
-        return model.prior_scale * (1 - share**2).sqrt() * torch.randn_like(share), model.prior_scale * share
+        return random_weights(model) * (1 - share**2).sqrt(), _safe_scale(model) * share
 
 
 @dataclass(config=STRICT_NUMBERS)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,12 @@ import platformdirs
 import torch
 from torch import Tensor
 
+from spinbayes.data.measured import Group
+from spinbayes.physics.hamiltonians import Hamiltonian
+from spinbayes.physics.lattices import Lattice
+
 Task = Literal["phases", "classes", "energies", "snapshots"]
+COUPLING_TASKS: tuple[Task, ...] = ("energies", "snapshots")
 Batch = tuple[Tensor, Tensor]
 
 
@@ -53,6 +58,7 @@ class Problem:
     n_train: int
     n_classes: int = 0
     target_sd: float = 1.0
+    has_fields: bool = True
 
 
 class Data(lightning.LightningDataModule):
@@ -61,6 +67,14 @@ class Data(lightning.LightningDataModule):
     task: Task
     n_classes = 0
     held_out: tuple[str, ...] = ("test",)  # the splits that a run is scored on
+    notes: Sequence[str] = ()  # what the user should know of how the data were read
+    label_advice = "Swap them."  # for labels that look reversed
+
+    # What is known of the physics behind the data.
+    truth: Hamiltonian | None = None
+    has_fields = True
+    lattice: Lattice | None = None
+    coupling: float | None = None
     critical_temperature: float | None = None
     windows: tuple[float, float] | None = None  # the range of temperatures that is never trained on
 
@@ -72,6 +86,10 @@ class Data(lightning.LightningDataModule):
 
     def load(self, name: str) -> Split:
         raise NotImplementedError
+
+    def groups(self) -> Iterator[Group]:
+        """For phases, the snapshots by rising temperature and in their stored order, for the audit."""
+        return iter(())
 
     def augment(self, inputs: Tensor, generator: np.random.Generator) -> Tensor:
         return inputs
@@ -85,13 +103,13 @@ class Data(lightning.LightningDataModule):
     def problem(self) -> Problem:
         train = self.split("train")
         spread = float(train.targets.std()) if self.task == "energies" and train.targets is not None else 1.0
-        return Problem(self.task, tuple(train.inputs.shape[1:]), len(train), self.n_classes, spread)
+        return Problem(self.task, tuple(train.inputs.shape[1:]), len(train), self.n_classes, spread, self.has_fields)
 
     def train_dataloader(self) -> "ShuffledBatches":
         return ShuffledBatches(self)
 
-    def val_dataloader(self) -> "WholeSplit":
-        return WholeSplit(self.split("val"))
+    def val_dataloader(self) -> "WholeSplit | list[Batch]":
+        return [] if self.task in COUPLING_TASKS else WholeSplit(self.split("val"))
 
 
 class WholeSplit:

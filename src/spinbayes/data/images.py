@@ -8,7 +8,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from spinbayes.data.base import Data, Split, data_root
-from spinbayes.errors import UserError, checked
+from spinbayes.errors import UserError
+from spinbayes.validation import checked
 
 # Gives MNIST a mean square near 1, as the fan-in prior assumes, and keeps the background at the padding's 0.
 PIXEL_SCALE = 1 / 85

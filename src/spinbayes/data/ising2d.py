@@ -1,16 +1,18 @@
 """The 2D Ising model, simulated on demand."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from spinbayes.data.base import data_root
+from spinbayes.data.measured import Group, by_temperature
 from spinbayes.data.phases import PhaseData
 from spinbayes.data.simulation import simulate
-from spinbayes.errors import checked
 from spinbayes.physics.exact import CRITICAL_TEMPERATURE
 from spinbayes.physics.lattices import Lattice, neighbour_table
+from spinbayes.validation import checked
 
 # The default grid is 1, 2, … 15 of these steps times J. The 8th to the 10th are its critical region.
 TEMPERATURE_STEP = {"square": 0.25, "triangular": 0.4, "honeycomb": 0.165}
@@ -44,8 +46,22 @@ class Ising2D(PhaseData):
         grid = [round(k * TEMPERATURE_STEP[lattice] * coupling, 10) for k in range(1, 16)]
         sizes = {"train": n_train, "val": n_val, "test": n_test, "critical": n_critical}
         super().__init__(
-            temperatures or grid, ordered_below or grid[7], disordered_above or grid[9], sizes, batch_size, seed
+            sorted(set(temperatures or grid)),
+            ordered_below or grid[7],
+            disordered_above or grid[9],
+            sizes,
+            batch_size,
+            seed,
         )
+
+    def groups(self) -> Iterator[Group]:
+        """Only the splits that are loaded already, and of those the largest at each temperature."""
+        found = {}
+        for split in sorted(self._splits.values(), key=len):
+            assert split.temperatures is not None
+            for temperature, rows in by_temperature(split.temperatures.numpy()):
+                found[temperature] = split.inputs[rows[0] : rows[-1] + 1, 0].numpy()
+        return (Group(temperature, found[temperature]) for temperature in sorted(found))
 
     def snapshots(self, name: str, temperatures: list[float], counts: list[int]) -> np.ndarray:
         seed = [self.seed, self.size, *name.encode()]

@@ -1,6 +1,7 @@
 """The 40 × 40 snapshots published by Mehta et al. (arXiv:1803.08823)."""
 
 import pickle
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from spinbayes.data.base import data_root
+from spinbayes.data.measured import Group
 from spinbayes.data.phases import PhaseData
 from spinbayes.data.simulation import to_spins
-from spinbayes.errors import UserError, checked
+from spinbayes.errors import UserError
 from spinbayes.physics.exact import CRITICAL_TEMPERATURE
+from spinbayes.validation import checked
 
 SIZE = 40
 ROWS = 10_000
@@ -34,17 +37,20 @@ class _ArrayUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not part of a NumPy array")
 
 
-def read_packed(path: Path, n_temperatures: int) -> np.ndarray:
-    """The bits of one published file, [temperature, row, byte]."""
+def read_array(path: Path, size: int, dtype: type) -> np.ndarray:
     try:
         with path.open("rb") as file:
-            packed = _ArrayUnpickler(file).load()
+            array = _ArrayUnpickler(file).load()
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise UserError(f"{path} is cut off, damaged or not one of Mehta's files: {error}") from error
-    expected = n_temperatures * ROWS * SIZE**2 // 8
-    if not (isinstance(packed, np.ndarray) and packed.dtype == np.uint8 and packed.size == expected):
-        raise UserError(f"{path} should hold one uint8 array of {expected:,} packed bytes, as Mehta's files do")
-    return packed.reshape(n_temperatures, ROWS, -1)
+    if not (isinstance(array, np.ndarray) and np.issubdtype(array.dtype, dtype) and array.size == size):
+        raise UserError(f"{path} should hold one {dtype.__name__} array of {size:,} values, as Mehta's file does")
+    return array
+
+
+def read_packed(path: Path, n_temperatures: int) -> np.ndarray:
+    """The bits of one published file, [temperature, row, byte]."""
+    return read_array(path, n_temperatures * ROWS * SIZE**2 // 8, np.uint8).reshape(n_temperatures, ROWS, -1)
 
 
 class Mehta(PhaseData):
@@ -54,6 +60,7 @@ class Mehta(PhaseData):
     """
 
     critical_temperature = CRITICAL_TEMPERATURE["square"]
+    label_advice = "They were not used: these labels come from the temperatures."
 
     @checked
     def __init__(
@@ -86,6 +93,14 @@ class Mehta(PhaseData):
                 "(arXiv:1803.08823) there, or set data.path to their folder."
             )
         return {temperature: read_packed(file, 1)[0] for temperature, file in files.items()}
+
+    def groups(self) -> Iterator[Group]:
+        published = (self.path.parent if self.path.is_file() else self.path) / FILE_NAME.format("All_labels")
+        count = len(PUBLISHED_TEMPERATURES)
+        labels = read_array(published, count * ROWS, np.integer).reshape(count, -1) if published.is_file() else None
+        for index, temperature in enumerate(PUBLISHED_TEMPERATURES[:-1]):
+            spins = to_spins(self.packed[temperature], SIZE**2).reshape(-1, SIZE, SIZE)
+            yield Group(temperature, spins, None if labels is None else labels[index])
 
     def snapshots(self, name: str, temperatures: list[float], counts: list[int]) -> np.ndarray:
         block = BLOCKS[name]

@@ -17,7 +17,7 @@ class PhaseData(Data):
     n_classes = 2
     critical_temperature: float
     lattice: Lattice = "square"
-    coupling = 1.0
+    coupling: float = 1.0
 
     def __init__(
         self,

@@ -24,7 +24,9 @@ def layer_histograms(layers: list[LayerPosterior]) -> Figure:
         bins = int(np.clip(np.sqrt(len(layer.mean)), 10, 60))
         column[0].stairs(*np.histogram(layer.mean, bins), fill=True, color=BLUE)
         column[0].set(title=f"{layer.name or 'all'}: {len(layer.mean):,} weights", xlabel="posterior mean")
-        if rows == 2:
+        if rows == 2 and np.isnan(layer.sd).any():
+            column[1].set_visible(False)
+        elif rows == 2:
             widest = 1.1 * max(layer.prior_sd, layer.sd.max())
             column[1].stairs(*np.histogram(layer.sd, bins, (0, widest)), fill=True, color=RED)
             column[1].axvline(layer.prior_sd, color=GREY, linestyle="--", linewidth=1, label="prior sd")
@@ -34,5 +36,5 @@ def layer_histograms(layers: list[LayerPosterior]) -> Figure:
         axis.spines["left"].set_visible(False)
         axis.locator_params(axis="x", nbins=4)
     if rows == 2:
-        figure.legend(*axes[1, 0].get_legend_handles_labels(), loc="outside lower right")
+        figure.legend(*axes[1, -1].get_legend_handles_labels(), loc="outside lower right")
     return figure

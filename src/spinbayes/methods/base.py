@@ -3,14 +3,18 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import ClassVar
 
 import lightning
+import numpy as np
 import torch
+from scipy import stats
 from torch import Tensor
 from tqdm import tqdm
 
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.data.base import Batch, Split
+from spinbayes.bayes.priors import Prior
+from spinbayes.data.base import Batch, Split, Task
 from spinbayes.errors import UserError
 from spinbayes.metrics.intervals import Marginals
 
@@ -22,7 +26,8 @@ class Method(lightning.LightningModule):
     """Fits a `BayesianModel` under Lightning's `Trainer`, and then draws from its posterior."""
 
     validation_draws = 2
-    one_pass = False  # whether a single epoch finishes the fit
+    tasks: ClassVar[tuple[Task, ...]] = ("phases", "classes")
+    priors: ClassVar[tuple[type[Prior], ...]] = ()  # empty means any prior with a density
 
     def __init__(self, model: BayesianModel) -> None:
         super().__init__()
@@ -35,6 +40,11 @@ class Method(lightning.LightningModule):
     def marginals(self) -> Marginals:
         """The posterior of each weight, with all the others integrated out."""
         raise NotImplementedError
+
+    def marginal_density(self, index: int, grid: np.ndarray) -> np.ndarray:
+        """The posterior density of one weight on [point]."""
+        marginals = self.marginals()
+        return stats.norm.pdf(grid, marginals.mean[index], marginals.sd[index])
 
     def diagnostics(self, train: Split) -> dict[str, float]:
         """The method's own figures of merit, by their names in `metrics.json`."""
@@ -55,7 +65,7 @@ class Method(lightning.LightningModule):
         chunks = self._chunks(inputs)
         samples = tqdm(self.sample_weights(n_draws), "Predicting", n_draws, False, disable=None if progress else True)
         with self.predicting():
-            return torch.stack([torch.cat([self.outputs(w, chunk) for chunk in chunks]).cpu() for w in samples])
+            return torch.stack([torch.cat([self.model.network(w, chunk) for chunk in chunks]).cpu() for w in samples])
 
     @torch.no_grad()
     def at_mean(self, inputs: Tensor) -> Tensor:
@@ -64,9 +74,12 @@ class Method(lightning.LightningModule):
         with Method.predicting(self):
             return torch.cat([self.model.network(mean, chunk) for chunk in self._chunks(inputs)]).cpu()
 
-    def outputs(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        """[weight] and [input, ...] → [input, output]."""
-        return self.model.network(weights, inputs)
+    def energy_moments(self, spins: Tensor, n_draws: int) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior mean and sd, [state], of a linear network's one output."""
+        return self.at_mean(spins)[:, 0].numpy(), self.draws(spins, max(n_draws, 2))[..., 0].std(dim=0).numpy()
+
+    def training_split(self) -> Split:
+        return self.trainer.datamodule.split("train")  # type: ignore[attr-defined]
 
     @contextmanager
     def predicting(self) -> Iterator[None]:
@@ -79,10 +92,35 @@ class Method(lightning.LightningModule):
             self.train(was_training)
 
     def validation_step(self, batch: Batch) -> None:
-        inputs, targets = batch
+        self.log_dict(self.validation_scores(*batch), batch_size=len(batch[0]), sync_dist=True)
+
+    def validation_scores(self, inputs: Tensor, targets: Tensor) -> dict[str, float]:
         scores = self.model.likelihood.scores(self.draws(inputs, self.validation_draws), targets)
-        self.log_dict({f"val/{name}": value for name, value in scores.items()}, batch_size=len(inputs), sync_dist=True)
+        return {f"val/{name}": value for name, value in scores.items()}
 
     def _chunks(self, inputs: Tensor) -> tuple[Tensor, ...]:
         values = math.prod(inputs.shape[1:])
         return inputs.to(self.device).split(min(max(VALUES_PER_CHUNK // values, 8), 1024))
+
+
+class OnePass(Method):
+    """A method with no optimiser. It sees one epoch of batches, and then solves."""
+
+    def __init__(self, model: BayesianModel) -> None:
+        super().__init__(model)
+        self.automatic_optimization = False
+
+    def solve(self) -> None:
+        raise NotImplementedError
+
+    def training_step(self, batch: Batch) -> None:
+        """A method that needs all the data at once has no use for a batch."""
+
+    def on_train_epoch_end(self) -> None:
+        if self.trainer.fit_loop.epoch_loop.batch_progress.current.completed < len(self.trainer.train_dataloader or ()):
+            raise UserError("this method needs one whole epoch, and the trainer stopped short of it")
+        self.solve()
+        self.trainer.should_stop = True
+
+    def configure_optimizers(self) -> None:
+        return None

@@ -11,13 +11,17 @@ from torch import Tensor
 
 from spinbayes.bayes.elbo import divergence, run_trial
 from spinbayes.bayes.estimators import Estimator, EstimatorName
-from spinbayes.bayes.guides import Link, MeanField
+from spinbayes.bayes.guides import Link, MeanField, Whitened
+from spinbayes.bayes.linear.gaussian import fit_gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.starts import NearPrior, Start
 from spinbayes.data.base import Split
-from spinbayes.errors import checked
+from spinbayes.memory import require_memory
 from spinbayes.methods.descent import Descent, Schedule, Terms
+from spinbayes.methods.regression import Regression
 from spinbayes.metrics.intervals import Marginals
+from spinbayes.nets.hamiltonian import LinearIsing
+from spinbayes.validation import checked
 
 
 class SVI(Descent):
@@ -26,14 +30,17 @@ class SVI(Descent):
     The KL's weight rises from zero over the first `kl_warm_up` steps. `neg_elbo` is always reported at weight 1.
     """
 
+    tasks = ("phases", "classes", "energies")
+    posterior: MeanField | Whitened
+
     @checked
     def __init__(
         self,
         model: BayesianModel,
         estimator: EstimatorName = "local",
         particles: PositiveInt = 1,
-        learning_rate: PositiveFloat = 1e-3,
-        scale_learning_rate: PositiveFloat = 1e-2,
+        learning_rate: PositiveFloat = 3e-3,
+        scale_learning_rate: PositiveFloat = 3e-2,
         schedule: Schedule = "cosine",
         kl_weight: PositiveFloat = 1.0,
         kl_warm_up: NonNegativeInt = 0,
@@ -43,8 +50,24 @@ class SVI(Descent):
         super().__init__(model, learning_rate, schedule)
         self.particles, self.scale_learning_rate = particles, scale_learning_rate
         self.kl_weight, self.kl_warm_up = kl_weight, kl_warm_up
-        self.posterior = MeanField(*start(model), link)
+        if isinstance(model.network.module, LinearIsing):
+            size = model.network.size
+            require_memory(64 * size**2, f"SVI on {size:,} couplings", "Use fewer spins, or method=exact.")
+            self.posterior = Whitened(model.prior_scale)
+        else:
+            self.posterior = MeanField(*start(model), link)
         self.estimator = Estimator(estimator, model.network, model.input_shape)
+
+    def setup(self, stage: str) -> None:
+        """For couplings, the guide's axes and the noise come from the closed form under a normal prior."""
+        if stage == "fit" and isinstance(self.posterior, Whitened):
+            regression, train = Regression(self.model), self.training_split()
+            assert train.targets is not None
+            for batch in zip(train.inputs.split(4_096), train.targets.split(4_096), strict=True):
+                regression.add(*batch)
+            normal = fit_gaussian(regression.statistics, regression.scale, regression.likelihood.known_variance)
+            regression.finish(normal.noise_variance)
+            self.posterior.align(*map(torch.from_numpy, (regression.prior_mean + normal.mean, normal.covariance())))
 
     def objective(self, inputs: Tensor, targets: Tensor, step: int) -> Terms:
         posterior = self.posterior()

@@ -30,3 +30,17 @@ class Marginals(NamedTuple):
 
     def covers(self, truth: np.ndarray) -> np.ndarray:
         return (self.low <= truth) & (truth <= self.high)
+
+
+def highest_density(grid: np.ndarray, density: np.ndarray, held_elsewhere: float = 0.0) -> np.ndarray:
+    """Which points of [point] lie in the 95% highest-density region, which may be several intervals.
+
+    `held_elsewhere` is the probability of an atom, which outranks any density.
+    """
+    mass = density * np.gradient(grid)
+    order = np.argsort(-density)
+    inside = np.zeros(len(grid), bool)
+    if mass.any():
+        before = (np.cumsum(mass[order]) - mass[order]) / mass.sum()
+        inside[order] = held_elsewhere + (1 - held_elsewhere) * before < MASS
+    return inside

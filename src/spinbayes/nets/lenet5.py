@@ -6,8 +6,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from spinbayes.errors import UserError, checked
+from spinbayes.errors import UserError
 from spinbayes.nets.fourier import FourierConv2d
+from spinbayes.validation import checked
 
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 
@@ -40,7 +41,7 @@ class LeNet5(nn.Module):
         if self.binary_inputs:
             images = (images + 1) / 2
         # Channels-last suits oneDNN, and pooling before the ReLU gives the same values from a quarter of the work.
-        hidden = images.to(memory_format=torch.channels_last)
+        hidden = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
         hidden = nn.functional.max_pool2d(self.conv1(hidden), 2).relu()
         hidden = nn.functional.max_pool2d(self.conv2(hidden), 2).relu()
         hidden = self.conv3(hidden).permute(0, 2, 3, 1).flatten(1).relu()

@@ -1,24 +1,31 @@
 """Energy and magnetisation of snapshots, and how correlated a series of them is."""
 
+import numba
 import numpy as np
 from scipy.signal import fftconvolve
-
-_SPINS_PER_CHUNK = 2**22
 
 
 def magnetisation(spins: np.ndarray) -> np.ndarray:
     """Mean spin of each state: [state, ...] → [state]."""
-    return spins.reshape(len(spins), -1).mean(axis=1)
+    flat = spins.reshape(len(spins), -1)
+    return flat.sum(axis=1, dtype=np.int32) / flat.shape[1]
 
 
 def energy_per_site(spins: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """Energy per site at J = 1: [state, ...] and [site, neighbour] → [state]."""
-    flat = spins.reshape(len(spins), -1)
-    energies = []
-    for chunk in np.array_split(flat, 1 + flat.size // _SPINS_PER_CHUNK):
-        field = sum(chunk.take(column, axis=1) for column in neighbours.T)
-        energies.append(-(chunk * field).mean(axis=1) / 2)
-    return np.concatenate(energies)
+    return -_bond_sums(spins.reshape(len(spins), -1), neighbours) / (2 * len(neighbours))
+
+
+@numba.njit(cache=True, nogil=True)
+def _bond_sums(spins: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    sums = np.empty(len(spins))
+    for state in range(len(spins)):
+        own, total = spins[state], 0
+        for site in range(len(own)):
+            for k in range(neighbours.shape[1]):
+                total += own[site] * own[neighbours[site, k]]
+        sums[state] = total
+    return sums
 
 
 def autocorrelation_time(series: np.ndarray) -> float:

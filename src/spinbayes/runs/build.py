@@ -11,11 +11,13 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig
 from pydantic import ValidationError
 
-from spinbayes.bayes.likelihoods import Categorical
+from spinbayes.bayes.likelihoods import Categorical, Gaussian, Likelihood, Pseudo
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.data.base import Problem
+from spinbayes.data.base import COUPLING_TASKS, Problem
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
+
+SNAPSHOT_PRIOR_SCALE = 2.0  # for J/T; a bond stronger than this is hardly ever seen broken
 
 
 @contextmanager
@@ -40,13 +42,28 @@ def build(config: DictConfig, key: str, **offered: Any) -> Any:
         return make(**{name: value for name, value in offered.items() if name in taken})
 
 
+def _likelihood(config: DictConfig, problem: Problem) -> Likelihood:
+    with options_of("likelihood"):
+        if problem.task == "energies":
+            return Gaussian(noise_variance=config.likelihood.noise_variance)
+        return Pseudo() if problem.task == "snapshots" else Categorical(normalisation=config.likelihood.normalisation)
+
+
 def build_method(config: DictConfig, problem: Problem) -> Method:
     """The untrained method, with its model inside."""
     torch.manual_seed(config.seed)
-    net = build(config, "net", input_shape=problem.input_shape, n_classes=problem.n_classes)
-    with options_of("likelihood"):
-        likelihood = Categorical(normalisation=config.likelihood.normalisation)
-    prior = build(config, "prior")
+    net = build(
+        config,
+        "net",
+        input_shape=problem.input_shape,
+        n_classes=problem.n_classes,
+        local_fields=problem.task == "snapshots",
+        **({"fields": problem.has_fields} if config.net.get("fields", False) is None else {}),
+    )
+    prior, likelihood = build(config, "prior"), _likelihood(config, problem)
+    if prior.scale is None and problem.task in COUPLING_TASKS:
+        # The fan-in rule would shrink real bonds to nothing. No bond of random states exceeds the energies' sd.
+        prior.scale = problem.target_sd if problem.task == "energies" else SNAPSHOT_PRIOR_SCALE
     model = BayesianModel(net, prior, likelihood, problem.input_shape, problem.n_train, config.random_biases)
     method = build(config, "method", model=model, particles=config.mc.train)
     method.validation_draws = min(config.mc.validate, config.mc.predict)

@@ -10,7 +10,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from tqdm import tqdm
 
-from spinbayes.storage import atomic_write
+from spinbayes.runs.folder import save_tensors
 
 
 class SeedEachStep(Callback):
@@ -62,5 +62,4 @@ class AtomicCheckpoints(TorchCheckpointIO):
     """Lightning's own writer goes through the system's temporary folder, and a move from there may be cut short."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
-        with atomic_write(Path(path)) as file:
-            torch.save(checkpoint, file)
+        save_tensors(Path(path), checkpoint)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from scipy import ndimage
+from torch import Tensor
 
 from spinbayes.bayes.likelihoods import Categorical
 from spinbayes.data.base import Split
 from spinbayes.figures.calibration import calibration
-from spinbayes.figures.predictions import gallery, prediction_panels
+from spinbayes.figures.predictions import gallery, prediction_panels, rotation
 from spinbayes.methods.base import Method
 from spinbayes.metrics.classification import classification_scores, confidence_and_hits, detection_scores
 from spinbayes.metrics.uncertainty import Predictive
@@ -44,18 +46,21 @@ def report_scores(results: Results, predicted: dict[str, Predicted]) -> None:
             results.metrics |= {f"{name}/{score}": value for score, value in scores.items()}
         results.metrics[f"{name}/aleatoric"] = own.predictive.aleatoric.mean().item()
         results.metrics[f"{name}/epistemic"] = own.predictive.epistemic.mean().item()
-    test = predicted["test"]
+    test = next(iter(predicted.values()))
     if "ood" in predicted:
         scores = detection_scores(test.predictive.total, predicted["ood"].predictive.total)
         results.metrics |= {f"ood/{score}": value for score, value in scores.items()}
     if test.split.targets is not None:
         guessing = torch.special.entr(test.split.targets.bincount() / len(test.split)).sum().item()
-        if results.metrics["test/nll"] > 0.9 * guessing > 0:
+        if results.metrics.get("test/nll", 0) > 0.9 * guessing > 0:
             results.warnings.append(
                 f"The test NLL is no better than guessing from class frequencies ({guessing:.3f}). The posterior "
                 "has collapsed to the prior or has not learned yet: try more steps, more data or a smaller network."
             )
-    results.tables["predictions"] = pd.concat([_table(name, own) for name, own in predicted.items()])
+    table = pd.concat([_table(name, own) for name, own in predicted.items()])
+    if test.split.rows is not None:  # back into the order of the user's files
+        table = table.iloc[np.lexsort([table["row"], table["split"] == "ood"])]
+    results.tables["predictions"] = table
 
 
 def _table(name: str, predicted: Predicted) -> pd.DataFrame:
@@ -108,3 +113,12 @@ def draw_errors(results: Results, predicted: Predicted, classes: list[str]) -> N
 
     rows = {name: (images[own], [title(row) for row in own]) for name, own in chosen.items() if own}
     results.draw("hard_inputs", gallery(rows))
+
+
+def draw_rotation(results: Results, method: Method, image: Tensor, n_draws: int) -> None:
+    """Turns one image, [1, H, W], through half a circle."""
+    angles = np.linspace(0, 180, 37)
+    images = np.stack([ndimage.rotate(image[0].numpy(), angle, reshape=False, order=1) for angle in angles])
+    predictive = predict(method, Split(torch.from_numpy(images).unsqueeze(1)), n_draws).predictive
+    curves = (values.numpy() for values in (predictive.mean, predictive.aleatoric, predictive.epistemic))
+    results.draw("rotation", rotation(angles, images, *curves))

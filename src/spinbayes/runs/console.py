@@ -15,7 +15,17 @@ from rich.text import Text
 from spinbayes.runs.results import Results
 
 # The rest is in metrics.json and the report.
-_DETAIL = ("brier", "aleatoric", "epistemic", "train/nll", "train/kl", "critical/nll", "critical/ece")
+_DETAIL = (
+    "brier",
+    "aleatoric",
+    "epistemic",
+    "train/nll",
+    "train/kl",
+    "critical/nll",
+    "critical/ece",
+    "val/ece",
+    "val/accuracy",
+)
 
 
 def silence_libraries() -> None:
@@ -49,7 +59,11 @@ def print_table(frame: pd.DataFrame) -> None:
 
 
 def print_results(results: Results, folder: Path) -> None:
-    shown = [(name, value) for name, value in results.metrics.items() if not name.endswith(_DETAIL)]
+    shown = [
+        (name, value)
+        for name, value in results.metrics.items()
+        if not (name.endswith(_DETAIL) or name.startswith("binder_nu"))
+    ]
     if shown:
         print_table(pd.DataFrame(shown, columns=["metric", "value"], dtype=object))
     for note in results.notes:

@@ -5,15 +5,17 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from spinbayes.data.base import Data, Problem
+from spinbayes.data.stored import Stored
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
 from spinbayes.runs.assess import assess, foreign_inputs
 from spinbayes.runs.build import build, build_method
 from spinbayes.runs.checks import check_settings
-from spinbayes.runs.console import print_results
-from spinbayes.runs.folder import RunFolder, refuse_if_used
+from spinbayes.runs.folder import RunFolder
 from spinbayes.runs.job import command_line, output_folder
+from spinbayes.runs.options import typed_overrides
 from spinbayes.runs.results import Results
+from spinbayes.storage import refuse_if_used
 
 
 def load_method(run: RunFolder, config: DictConfig) -> Method:
@@ -25,7 +27,7 @@ def load_method(run: RunFolder, config: DictConfig) -> Method:
     return method.eval()
 
 
-def evaluate_command(asked: DictConfig) -> Results:
+def evaluate_command(asked: DictConfig) -> tuple[Results, RunFolder]:
     if OmegaConf.is_missing(asked, "run"):
         raise UserError("name the run to evaluate: run=DIR")
     run, folder = RunFolder.open(asked.run), RunFolder(output_folder(asked))
@@ -33,18 +35,29 @@ def evaluate_command(asked: DictConfig) -> Results:
     check_settings(config)
     refuse_if_used(folder.path)
     method = load_method(run, config).to("cuda" if torch.cuda.is_available() else "cpu")
-    data: Data = build(config, "data")
     problem = run.problem()
-    _check_fit(data, problem)
-    foreign = foreign_inputs(build(config, "ood") if config.get("ood") else None, problem.input_shape)
+    data = _data(run, config, asked, problem)
+    _check_fit(data, problem, getattr(method.model.network.module, "any_size", False))
+    foreign = foreign_inputs(build(config, "ood") if config.get("ood") else None, problem)
 
     torch.manual_seed(config.seed)
     results = assess(method, data, config.mc.predict, foreign)
     folder.claim()
     folder.describe(config, problem, command_line("evaluate.py"))
-    results.write(folder.path)
-    print_results(results, folder.path)
-    return results
+    folder.publish(results, config)
+    return results, folder
+
+
+def _data(run: RunFolder, config: DictConfig, asked: DictConfig, problem: Problem) -> Data:
+    if HydraConfig.get().runtime.choices["data"]:
+        if "task" in config.data and "data.task" not in typed_overrides():
+            config.data.task = problem.task
+        return build(config, "data", evaluating=True)
+    if "path" not in config.data or "task" not in config.data:
+        return build(config, "data")
+    if asked.get("data"):
+        raise UserError("to evaluate other files, name them afresh: data=files data.path=…")
+    return Stored(run.load(run.held_out), problem)
 
 
 def _with_changes(config: DictConfig, asked: DictConfig) -> DictConfig:
@@ -54,23 +67,26 @@ def _with_changes(config: DictConfig, asked: DictConfig) -> DictConfig:
         # Other data takes the run's seed too, so that its test split is not another run's training split.
         asked.seed = config.seed if asked.seed is None else asked.seed
         config.seed = asked.seed
-        OmegaConf.resolve(asked)
         for group in ("data", "ood"):
             if choices[group]:
-                config[group], config.choices[group] = asked[group], choices[group]
+                config[group], config.choices[group] = (
+                    OmegaConf.to_container(asked[group], resolve=True),
+                    choices[group],
+                )
             elif config.get(group) and "root" in config[group]:
                 config[group].root = None  # where this machine keeps its data
     config.mc.predict = config.mc.predict if asked.mc.predict is None else asked.mc.predict
-    for key, value in asked.get("data", {}).items():
-        if key not in config.data:
-            raise UserError(f"data={config.choices.data} has no option {key}")
-        config.data[key] = value
+    if not choices["data"]:
+        for key, value in asked.get("data", {}).items():
+            if key not in config.data:
+                raise UserError(f"data={config.choices.data} has no option {key}")
+            config.data[key] = value
     return config
 
 
-def _check_fit(data: Data, problem: Problem) -> None:
-    shape = tuple(data.split("test").inputs.shape[1:])
+def _check_fit(data: Data, problem: Problem, any_size: bool) -> None:
     if data.task != problem.task:
         raise UserError(f"the run was trained on {problem.task}, and this data holds {data.task}")
-    if shape != problem.input_shape:
-        raise UserError(f"the run takes inputs of shape {problem.input_shape}, and this data has {shape}")
+    for name in data.held_out:
+        if (shape := tuple(data.split(name).inputs.shape[1:])) != problem.input_shape and not any_size:
+            raise UserError(f"the run takes inputs of shape {problem.input_shape}, and this data has {shape}")

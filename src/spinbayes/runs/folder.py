@@ -17,15 +17,20 @@ from omegaconf import DictConfig, OmegaConf
 from spinbayes.data.base import Problem
 from spinbayes.errors import UserError
 from spinbayes.runs.options import CONF, targets_in
-from spinbayes.storage import write_text
+from spinbayes.runs.report import write_report
+from spinbayes.runs.results import Results
+from spinbayes.storage import atomic_write, refuse_if_used, write_text
 
 FORMAT = 1
 LIBRARIES = ("spinbayes", "torch", "pyro-ppl", "lightning", "hydra-core", "numpy", "numba")
 
 
-def refuse_if_used(path: Path) -> None:
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise UserError(f"{path} already holds something, and is never overwritten. Choose another run_dir.")
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    try:
+        with atomic_write(path) as file:
+            torch.save(content, file)
+    except RuntimeError as error:  # torch hides a full disk behind an error of its own
+        raise UserError(f"{path} could not be written: {error.__context__ or error}") from error
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,11 @@ class RunFolder:
     @property
     def checkpoint(self) -> Path:
         return self.path / "checkpoints" / "last.ckpt"
+
+    @property
+    def held_out(self) -> Path:
+        """The test rows of the user's own files."""
+        return self.path / "held_out.pt"
 
     def claim(self) -> None:
         """Make the folder this run's own. Of two runs that race for it, one is refused."""
@@ -54,6 +64,11 @@ class RunFolder:
             "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
         }
         write_text(self.path / "run.json", json.dumps(record, indent=2) + "\n")
+
+    def publish(self, results: Results, config: DictConfig) -> None:
+        results.write(self.path)
+        title = ", ".join(f"{group}={config.choices[group]}" for group in ("data", "net", "prior", "method"))
+        write_report(self.path, results, title, self.record()["command"], OmegaConf.to_yaml(config))
 
     @classmethod
     def open(cls, path: str) -> Self:
@@ -76,7 +91,9 @@ class RunFolder:
     def config(self, trusted: list[str]) -> DictConfig:
         """The saved config. It may name only the classes in the package's own configs, and the `trusted` ones."""
         plain = self._read("config.yaml", {"seed", "data", "net", "prior", "method", "mc", "trainer", "choices"})
-        shipped = [target for file in CONF.rglob("*.yaml") for target in targets_in(yaml.safe_load(file.read_text()))]
+        shipped = [
+            target for file in CONF.glob("*/**/*.yaml") for target in targets_in(yaml.safe_load(file.read_text()))
+        ]
         for target in targets_in(plain):
             if target not in [*shipped, *trusted]:
                 raise UserError(

@@ -1,6 +1,10 @@
 """One job of a command: where it writes, and how its faults reach the user."""
 
+import gc
+import math
 import sys
+import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,9 +14,16 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from spinbayes.errors import UserError
-from spinbayes.runs.console import silence_libraries
+from spinbayes.runs.console import print_results, silence_libraries
+from spinbayes.runs.folder import RunFolder
+from spinbayes.runs.options import typed_overrides
 from spinbayes.runs.process import tune_process
 from spinbayes.runs.results import Results
+from spinbayes.runs.sweep import record_job
+
+# A command returns nothing in the processes that only help with training.
+Command = Callable[[DictConfig], tuple[Results, RunFolder] | None]
+EXPECTED = (UserError, OSError, OmegaConfBaseException)
 
 
 def in_sweep() -> bool:
@@ -20,21 +31,57 @@ def in_sweep() -> bool:
 
 
 def output_folder(config: DictConfig) -> Path:
-    hydra = HydraConfig.get()
-    return Path(hydra.sweep.dir, str(hydra.sweep.subdir)) if in_sweep() else Path(str(config.run_dir)).expanduser()
+    return Path(HydraConfig.get().runtime.output_dir) if in_sweep() else Path(str(config.run_dir)).expanduser()
 
 
 def command_line(script: str) -> list[str]:
     """The command that repeats this job alone."""
-    typed = [word for word in HydraConfig.get().overrides.task if not word.startswith("run_dir=")]
-    return ["python", script, *typed]
+    hydra = HydraConfig.get()
+    extra = [
+        f"--config-dir={source.path}" for source in hydra.runtime.config_sources if source.provider == "command-line"
+    ]
+    alone = ["hydra.mode=RUN"] if in_sweep() and hydra.sweeper.get("params") else []
+    typed = [word for word in hydra.overrides.task if not word.startswith("run_dir=")]
+    return ["python", script, *extra, *typed, *alone]
 
 
-def run_job(command: Callable[[DictConfig], Results], config: DictConfig) -> float | None:
+def run_job(command: Command, config: DictConfig) -> float | None:
+    """In a sweep a failure is recorded and the rest go on, and the validation NLL is returned for a search."""
     silence_libraries()
     tune_process()
+    if in_sweep():
+        return _run_in_sweep(command, config)
     try:
-        command(config)
-    except (UserError, OSError, OmegaConfBaseException) as error:
-        sys.exit(f"Error: {str(error).splitlines()[0]}")
+        outcome = command(config)
+    except EXPECTED as error:
+        sys.exit(f"Error: {_one_line(error)}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")
+    if outcome:
+        print_results(outcome[0], outcome[1].path)
     return None
+
+
+def _run_in_sweep(command: Command, config: DictConfig) -> float:
+    folder, overrides, start = output_folder(config), typed_overrides(), time.perf_counter()
+    results, failure = Results(), None
+    try:
+        outcome = command(config)
+        assert outcome
+        results = outcome[0]
+    except Exception as error:
+        failure = _one_line(error)
+        if not isinstance(error, EXPECTED):
+            traceback.print_exc()
+    record_job(folder, overrides, time.perf_counter() - start, results.metrics, failure)
+    print(
+        f"Job {HydraConfig.get().job.num} {'failed' if failure else 'done'}: {' '.join(HydraConfig.get().overrides.task)}"
+    )
+    for warning in results.warnings:
+        print(f"  Warning: {warning}")
+    gc.collect()  # a trainer and its module refer to each other, and hold the data
+    return results.metrics.get("val/nll", math.inf)
+
+
+def _one_line(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__

@@ -1,0 +1,15 @@
+# @package _global_
+# Tc and ν from a learned order parameter. For your own snapshots, add data=files.
+defaults:
+  - override /net: periodic
+
+study:
+  _target_: spinbayes.runs.critical_point.CriticalPoint
+  sizes: [12, 16, 24, 32, 48, 64]
+  snapshots: 300000  # at each size
+  draws: 8  # from the posterior
+  seed: ${seed}
+
+suggested:
+  learning_rate: 3e-2
+  scale_learning_rate: 1e-2

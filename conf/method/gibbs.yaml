@@ -1,0 +1,10 @@
+# @package _global_
+method:
+  _target_: spinbayes.methods.gibbs.Gibbs
+  chains: 4
+  draws: 500  # kept from each chain
+  warm_up: 250  # draws discarded first
+  thin: 1  # sweeps between draws
+
+likelihood:
+  noise_variance: null

@@ -1,0 +1,4 @@
+defaults:
+  - /method/map@_here_
+
+_partial_: true

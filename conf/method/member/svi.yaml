@@ -1,0 +1,5 @@
+defaults:
+  - /method/svi@_here_
+
+_partial_: true
+particles: ${mc.train}

@@ -1,0 +1,1 @@
+_target_: spinbayes.methods.sandwich.Sandwich

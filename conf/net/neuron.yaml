@@ -1,0 +1,2 @@
+_target_: spinbayes.nets.mlp.MLP
+depth: 0

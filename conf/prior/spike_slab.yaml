@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - override /method: gibbs
+
+prior:
+  _target_: spinbayes.bayes.priors.SpikeSlab
+  scale: null  # the slab's sd; null is the sd of the energies
+
+method:
+  thin: 8  # sweeps are cheap when most weights are 0

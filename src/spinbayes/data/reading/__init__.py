@@ -1,0 +1,1 @@
+"""Reading spin configurations from the files that users have."""

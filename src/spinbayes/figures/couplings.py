@@ -1,0 +1,74 @@
+"""Recovered couplings and the energies that they predict."""
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.spatial.distance import squareform
+
+from spinbayes.figures.style import BLUE, GREY, RED, SKY, panels, styled
+from spinbayes.metrics.intervals import highest_density
+
+
+class CouplingDensity(NamedTuple):
+    title: str
+    grid: np.ndarray  # [point]
+    density: np.ndarray  # [point]
+    at_zero: float  # the mass that is not in the density
+    truth: float | None
+
+
+@styled()
+def coupling_maps(mean: np.ndarray, sd: np.ndarray, truth: np.ndarray | None, symbol: str) -> Figure:
+    """Heat maps of values for each pair i < j, [pair]."""
+    signed = {"posterior mean": mean} if truth is None else {"true": truth, "posterior mean": mean}
+    figure, axes = panels(1, len(signed) + 1, 3.1 * (len(signed) + 1), 2.9, sharey=True)
+    reach = max(np.abs(values).max() for values in signed.values()) or 1
+
+    def matrix(values: np.ndarray) -> np.ndarray:
+        square = squareform(values)
+        return np.where(np.eye(len(square)), np.nan, square)
+
+    for axis, (title, values) in zip(axes, signed.items(), strict=False):
+        image = axis.imshow(matrix(values), cmap="RdBu_r", vmin=-reach, vmax=reach)
+        axis.set(title=title)
+    figure.colorbar(image, ax=axes[:-1], label=f"${symbol}$", shrink=0.9)
+    figure.colorbar(axes[-1].imshow(matrix(sd), cmap="viridis", vmin=0), ax=axes[-1], shrink=0.9)
+    axes[-1].set(title="posterior sd")
+    axes[0].set(ylabel="spin $i$")
+    for axis in axes:
+        axis.set(xlabel="spin $j$")
+        axis.spines[:].set_visible(True)
+        axis.locator_params(integer=True)
+    return figure
+
+
+@styled()
+def coupling_marginals(couplings: list[CouplingDensity], symbol: str) -> Figure:
+    figure, axes = panels(1, len(couplings), 3.5 * len(couplings), 2.9, squeeze=False)
+    for axis, (title, grid, density, at_zero, truth) in zip(axes[0], couplings, strict=True):
+        axis.plot(grid, density, color=BLUE)
+        inside = highest_density(grid, density, held_elsewhere=at_zero)
+        axis.fill_between(grid, density, where=inside, color=SKY, alpha=0.6, label="95% highest-density interval")
+        if truth is not None:
+            axis.axvline(truth, color=GREY, linestyle="--", linewidth=1, label="true value")
+        if at_zero:
+            axis.plot([0, 0], [0, at_zero], color=RED, linewidth=3, transform=axis.get_xaxis_transform())
+            title += f"\nexactly 0 with probability {at_zero:.3f}"
+        axis.set(title=title, xlabel=f"${symbol}$", ylabel="posterior density", ylim=(0, None))
+        axis.locator_params(axis="x", nbins=4)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
+
+
+@styled()
+def energy_predictions(true: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> Figure:
+    """Up to 100 states, each array [state]."""
+    figure, axis = panels(1, 1, 3.8, 3.6)
+    axis.errorbar(
+        true[:100], mean[:100], 1.96 * sd[:100], fmt="o", markersize=2.5, elinewidth=0.6, label="95% interval"
+    )
+    axis.axline((true[0], true[0]), slope=1, color=GREY, linestyle="--", linewidth=1)
+    axis.set(xlabel="true energy", ylabel="predicted energy", title="Held-out states")
+    axis.legend(loc="upper left")
+    return figure

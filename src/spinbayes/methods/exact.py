@@ -1,0 +1,84 @@
+"""Closed-form Bayesian linear regression."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spinbayes.bayes.linear.gaussian import GaussianPosterior, fit_gaussian
+from spinbayes.bayes.model import BayesianModel
+from spinbayes.bayes.priors import Normal
+from spinbayes.data.base import Batch, Split
+from spinbayes.memory import require_memory
+from spinbayes.methods.base import OnePass
+from spinbayes.methods.regression import Regression, seeded_generator
+from spinbayes.metrics.intervals import Marginals
+from spinbayes.validation import checked
+
+
+class Exact(OnePass):
+    """Sums the sufficient statistics over one epoch, and then solves.
+
+    `tune_scale` takes the prior scale of greatest evidence. For sparse couplings that scale is overconfident.
+    """
+
+    tasks = ("energies",)
+    priors = (Normal,)
+    posterior: GaussianPosterior  # of the weights minus the prior mean
+
+    @checked
+    def __init__(self, model: BayesianModel, tune_scale: bool = False) -> None:
+        super().__init__(model)
+        size = model.network.size
+        rank = min(size, model.n_data)
+        what = f"a regression of {size:,} weights on {model.n_data:,} states"
+        require_memory(8 * rank * (3 * size + 2 * rank), what, "Use fewer spins.")
+        self.regression, self.tune_scale = Regression(model), tune_scale
+
+    def training_step(self, batch: Batch) -> None:
+        self.regression.add(*batch)
+
+    def solve(self) -> None:
+        regression = self.regression
+        self.posterior = fit_gaussian(
+            regression.statistics, regression.scale, regression.likelihood.known_variance, self.tune_scale
+        )
+        regression.finish(self.posterior.noise_variance)
+
+    def sample_weights(self, n_draws: int) -> Tensor:
+        draws = self.regression.prior_mean + self.posterior.sample(n_draws, seeded_generator())
+        return torch.from_numpy(draws).to(self.device)
+
+    def marginals(self) -> Marginals:
+        mean, sd, low, high = self.posterior.marginals()
+        centre = self.regression.prior_mean
+        return Marginals(centre + mean, sd, centre + low, centre + high)
+
+    def marginal_density(self, index: int, grid: np.ndarray) -> np.ndarray:
+        return self.posterior.density(index, grid - self.regression.prior_mean[index])
+
+    def energy_moments(self, spins: Tensor, n_draws: int) -> tuple[np.ndarray, np.ndarray]:
+        """In closed form, whatever `n_draws` is."""
+        net, parts = self.regression.net, []
+        for chunk in spins.to(self.device).split(max(1, 2**23 // len(net.mean_features))):
+            features = (net.features(chunk) - net.mean_features).cpu().numpy()
+            mean, sd = self.posterior.moments(*self.posterior.components(features))
+            parts.append([mean + features @ self.regression.prior_mean + net.mean_energy.item(), sd])
+        mean, sd = np.concatenate(parts, axis=1)
+        return mean, sd
+
+    def diagnostics(self, train: Split) -> dict[str, float]:
+        return {"train/log_evidence": self.posterior.log_evidence, "prior/scale": self.posterior.scale}
+
+    def doubts(self) -> list[str]:
+        tuned = "A scale tuned by evidence shrinks strong couplings, and their intervals often miss. If few of them "
+        return [tuned + "are strong, use prior=spike_slab."] if self.tune_scale else []
+
+    def get_extra_state(self) -> dict[str, Any]:
+        fields = vars(self.posterior).items() if hasattr(self, "posterior") else ()
+        return {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else float(v) for name, v in fields}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        fields: Any = {name: value.numpy() if isinstance(value, Tensor) else value for name, value in state.items()}
+        self.posterior = GaussianPosterior(**fields)

@@ -1,0 +1,133 @@
+"""The Laplace approximation: a normal at the posterior's mode, with the Gauss-Newton curvature there."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat
+from scipy import optimize
+from torch import Tensor
+
+from spinbayes.bayes.model import BayesianModel
+from spinbayes.bayes.network import Parameters
+from spinbayes.bayes.priors import Normal
+from spinbayes.data.base import Split
+from spinbayes.errors import UserError
+from spinbayes.methods.descent import Schedule
+from spinbayes.methods.map import MAP
+from spinbayes.methods.regression import prior_mean
+from spinbayes.metrics.intervals import Marginals
+from spinbayes.validation import checked
+
+MAX_WEIGHTS = 8_000  # in the covariance matrix
+SMALL_NETWORK = 2_000
+
+
+class Laplace(MAP):
+    """Covers all the weights of a small network, or the last layer of a large one.
+
+    It predicts with the network linearised at the mode, which is the model that its curvature belongs to (Immer et
+    al., arXiv:2008.08400). `tune_scale` rescales the prior to the greatest evidence once the mode is found; by default
+    it does so unless the prior's scale was given.
+    """
+
+    priors = (Normal,)
+    root: Tensor  # of the covariance, [covered weight, covered weight]
+    log_evidence: Tensor  # NaN until the curvature is known
+    scale_factor: Tensor
+
+    @checked
+    def __init__(
+        self,
+        model: BayesianModel,
+        subset: Literal["auto", "all", "last_layer"] = "auto",
+        tune_scale: bool | None = None,
+        learning_rate: PositiveFloat = 3e-3,
+        schedule: Schedule = "cosine",
+    ) -> None:
+        super().__init__(model, learning_rate, schedule)
+        network = model.network
+        whole = subset == "all" or (subset == "auto" and network.size <= SMALL_NETWORK)
+        layers = network.layers if whole else network.layers[-1:]
+        self.covered = slice(layers[0].span.start, network.size)
+        self.covered_names = [name for layer in layers for name in layer.shapes]
+        size = network.size - self.covered.start
+        if size > MAX_WEIGHTS:
+            instead = "method.subset=last_layer" if len(layers) > 1 else "method=svi"
+            raise UserError(
+                f"Laplace takes at most {MAX_WEIGHTS:,} weights, and this would be {size:,}. Use {instead}."
+            )
+        self.tune_scale = model.prior.scale is None if tune_scale is None else tune_scale
+        self.register_buffer("root", self.loc.new_zeros(size, size))
+        self.register_buffer("log_evidence", torch.tensor(math.nan))
+        self.register_buffer("scale_factor", torch.tensor(1.0))
+
+    def _linearise(self, inputs: Tensor, then: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        """The Jacobian of then(outputs), [input, value, covered weight], and the outputs, [input, output]."""
+        network = self.model.network
+        at_mode = network.unflatten(self.loc.detach())
+
+        def of_one(covered: Parameters, one_input: Tensor) -> tuple[Tensor, Tensor]:
+            outputs = network.call(at_mode | covered, one_input[None])[0]
+            return then(outputs), outputs
+
+        covered = {name: at_mode[name] for name in self.covered_names}
+        slopes, outputs = torch.vmap(torch.func.jacrev(of_one, has_aux=True), (None, 0))(covered, inputs.to(self.loc))
+        return torch.cat([slope.flatten(2) for slope in slopes.values()], dim=2), outputs
+
+    @torch.no_grad()
+    def on_train_end(self) -> None:
+        train, likelihood = self.training_split(), self.model.likelihood
+        assert train.targets is not None
+        # In units of the prior's sds, where the prior's own curvature is the identity.
+        scale = self.model.prior_scale[self.covered].double()
+        curvature, log_likelihood = torch.zeros_like(self.root, dtype=torch.float64), 0.0
+        with self.predicting():
+            for inputs, targets in zip(train.inputs.split(128), train.targets.split(128), strict=True):
+                slopes, outputs = self._linearise(inputs, likelihood.whitened)
+                curvature += slopes.flatten(0, 1).T @ slopes.flatten(0, 1)
+                log_likelihood += likelihood(outputs).log_prob(targets.to(self.device)).sum().item()
+        eigenvalues, axes = torch.linalg.eigh(curvature * scale * scale[:, None])
+        eigenvalues = eigenvalues.clamp(min=0)
+        distance = ((self.loc - scale.new_tensor(prior_mean(self.model)))[self.covered] / scale).square().sum().item()
+
+        def log_evidence(log_factor: float) -> float:
+            variance = math.exp(2 * log_factor)
+            return log_likelihood - (distance / variance + (variance * eigenvalues).log1p().sum().item()) / 2
+
+        best = optimize.minimize_scalar(lambda x: -log_evidence(x), bounds=(-7, 7)).x if self.tune_scale else 0.0
+        self.root.copy_(scale[:, None] * axes / (eigenvalues + math.exp(-2 * best)).sqrt())
+        self.log_evidence.fill_(log_evidence(best))
+        self.scale_factor.fill_(math.exp(best))
+
+    def sample_weights(self, n_draws: int) -> Tensor:
+        weights = self.loc.detach().repeat(n_draws, 1)
+        weights[:, self.covered] += self._deviations(n_draws).T
+        return weights
+
+    def _deviations(self, n_draws: int) -> Tensor:
+        """[covered weight, draw]."""
+        return self.root @ self.root.new_empty(len(self.root), n_draws).normal_()
+
+    @torch.no_grad()
+    def draws(self, inputs: Tensor, n_draws: int, progress: bool = False) -> Tensor:
+        if self.log_evidence.isnan() or n_draws < 1:
+            return super().draws(inputs, min(n_draws, 1))
+        deviations = self._deviations(n_draws)
+        with self.predicting():
+            parts = (self._linearise(chunk, lambda outputs: outputs) for chunk in inputs.split(128))
+            return torch.cat([(at[..., None] + slopes @ deviations).cpu() for slopes, at in parts]).permute(2, 0, 1)
+
+    def marginals(self) -> Marginals:
+        mean, sd, _, _ = super().marginals()
+        if not self.log_evidence.isnan():
+            sd[self.covered] = self.root.norm(dim=1).cpu().numpy()
+        return Marginals.of_normal(mean, np.asarray(sd))
+
+    def diagnostics(self, train: Split) -> dict[str, float]:
+        return {"train/log_evidence": self.log_evidence.item(), "prior/scale_factor": self.scale_factor.item()}
+
+    def doubts(self) -> list[str]:
+        return ["Training stopped before the curvature was computed."] if self.log_evidence.isnan() else []

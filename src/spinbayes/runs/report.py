@@ -1,0 +1,26 @@
+"""`report.html`: one page that needs no other file."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+
+from spinbayes.runs.console import format_cell
+from spinbayes.runs.results import Results
+from spinbayes.storage import write_text
+
+SHOWN_TABLES = ("summary", "over_seeds", "audit")
+
+
+def write_report(folder: Path, results: Results, title: str, command: str, config: str) -> None:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("spinbayes.runs", ""), autoescape=True)
+    page = pages.get_template("report.html").render(
+        title=title,
+        command=command,
+        config=config,
+        results=results,
+        tables={name: table for name, table in results.tables.items() if name in SHOWN_TABLES},
+        images={name: base64.b64encode(png).decode() for name, png in results.figures.items()},
+        cell=format_cell,
+    )
+    write_text(folder / "report.html", page)
