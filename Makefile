@@ -18,6 +18,19 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+benchmark: $(READY) .venv-peers/.ready
+	$(BIN)/python benchmarks/lenet.py $(ARGS)
+	$(BIN)/python benchmarks/couplings.py
+	PYTHONPATH=.venv-peers/borrowing $(BIN)/python benchmarks/sampler.py
+	$(BIN)/python benchmarks/scale.py
+
+# The peers are never dependencies of the package. Two of them borrow its torch and NumPy.
+.venv-peers/.ready: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peers.txt
+	.venv-peers/bin/python -m pip install --quiet --no-deps --upgrade --target .venv-peers/borrowing bayesian-torch==0.5.0 mcising==1.1.0
+	touch $@
+
 $(READY): pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -r requirements.txt

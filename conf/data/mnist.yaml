@@ -11,5 +11,15 @@ data:
   root: null  # $SPINBAYES_DATA, else the user's cache folder
 
 trainer:
-  max_steps: 5000
-  val_check_interval: 1000
+  max_steps: 3600
+  val_check_interval: 1200
+
+# Chosen by validation NLL. The sds start small and grow slowly, so training ends well short of the ELBO's optimum,
+# where a mean-field LeNet underfits: see docs/results.md.
+prior:
+  scale: 0.2
+
+suggested:
+  scale_learning_rate: 1e-3
+  layer_kl: 100.0
+  min_sd: 0.1

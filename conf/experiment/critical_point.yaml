@@ -7,7 +7,7 @@ study:
   _target_: spinbayes.runs.critical_point.CriticalPoint
   sizes: [12, 16, 24, 32, 48, 64]
   snapshots: 300000  # at each size
-  draws: 8  # from the posterior
+  draws: 5  # from the posterior
   seed: ${seed}
 
 suggested:

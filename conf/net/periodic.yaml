@@ -1,4 +1,4 @@
 _target_: spinbayes.nets.periodic.Periodic
-channels: 8
-patch: 4
+channels: 6
+patch: 2
 stride: 2

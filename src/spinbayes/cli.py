@@ -5,9 +5,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import hydra
+from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
@@ -17,7 +19,26 @@ from spinbayes.storage import refuse_if_used
 
 
 def _launch(config_name: str, job: Callable[[DictConfig], float | None]) -> None:
+    if {"-h", "--help"} & set(sys.argv[1:]):
+        print(_help(config_name))
+        return
     hydra.main(str(CONF), config_name, version_base="1.3")(job)()
+
+
+def _help(config_name: str) -> str:
+    """Hydra's own help takes over a second, most of it to list Hydra's own groups."""
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"), _short_errors():
+        config = hydra.compose(config_name, [word for word in sys.argv[1:] if "=" in word and word[0] != "-"], True)
+    groups = sorted({file.parent for file in CONF.glob("*/**/*.yaml")})
+    listed = [
+        f"{g.relative_to(CONF).as_posix()}: {', '.join(sorted(f.stem for f in g.glob('*.yaml')))}" for g in groups
+    ]
+    text = Template(config.hydra.help.template)
+    return text.substitute(APP_CONFIG_GROUPS="\n".join(listed) + "\n", CONFIG=_settings(config))
+
+
+def _settings(config: DictConfig) -> str:
+    return OmegaConf.to_yaml(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
 
 
 def _train(config: DictConfig) -> float | None:
@@ -55,10 +76,9 @@ class SweepHooks(Callback):
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         from spinbayes.runs.sweep import summarise
 
-        settings = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         command = shlex.join(["python", f"{config.hydra.job.config_name}.py", *sys.argv[1:]])
         with _short_errors():
-            summarise(self.folder, command, OmegaConf.to_yaml(settings))
+            summarise(self.folder, command, _settings(config))
 
 
 @contextmanager
@@ -66,5 +86,5 @@ def _short_errors() -> Iterator[None]:
     """Hydra turns a callback's exception into a warning, and carries on."""
     try:
         yield
-    except (UserError, OSError) as error:
+    except (UserError, OSError, HydraException) as error:
         sys.exit(f"Error: {error}")

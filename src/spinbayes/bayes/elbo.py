@@ -25,7 +25,7 @@ class Trial(NamedTuple):
 
 
 def run_trial(model: Callable[..., Tensor], guide: Callable[..., Any], *arguments: Any) -> Trial:
-    proposal = poutine.trace(guide).get_trace(*arguments)
+    proposal: Any = poutine.trace(guide).get_trace(*arguments)
     sites: Any = poutine.trace(poutine.replay(model, proposal)).get_trace(*arguments).nodes
     weights, targets = sites["weights"], sites["targets"]
     nll = -targets["scale"] * targets["fn"].log_prob(targets["value"]).sum()

@@ -47,11 +47,14 @@ class NearPrior(Start):
 
 @dataclass(config=STRICT_NUMBERS)
 class Scattered(Start):
-    """Means from N(0, spread²) and sds of softplus(N(rho, spread²)), as TensorFlow Probability starts its layers."""
+    """TensorFlow Probability's start: means and point biases from N(0, spread²), sds of softplus(N(rho, spread²))."""
 
     spread: PositiveFloat = 0.1
     rho: float = -3.0
 
     def __call__(self, model: BayesianModel) -> tuple[Tensor, Tensor]:
+        for name, point_estimate in model.network.named_parameters():
+            if name.endswith("bias"):
+                torch.nn.init.normal_(point_estimate, std=self.spread)
         loc, rho = (self.spread * torch.randn_like(model.prior_scale) for _ in range(2))
         return loc, torch.nn.functional.softplus(self.rho + rho)

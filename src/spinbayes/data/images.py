@@ -36,21 +36,21 @@ class Images(Data):
         super().__init__(batch_size, seed)
         if n_train + n_val > 60_000:
             raise UserError(f"data.n_train + data.n_val is {n_train + n_val:,}, and {name} has 60,000 images for both")
-        self.name, self.max_shift, self.root = name, max_shift, data_root(root)
+        self.source, self.max_shift, self.root = name, max_shift, data_root(root)
         order = torch.from_numpy(np.random.default_rng(seed).permutation(60_000))
         self.rows = {"train": order[:n_train], "val": order[-n_val:], "test": torch.arange(n_test)}
 
     def load(self, name: str) -> Split:
         import torchvision  # takes seconds to import, and only these data sets need it
 
-        source = getattr(torchvision.datasets, self.name)
+        source = getattr(torchvision.datasets, self.source)
         try:
             images = source(self.root, train=name != "test", download=True)
         except (RuntimeError, OSError, ValueError, EOFError, AssertionError, TypeError) as error:
             files = ", ".join(file for file, _ in source.resources)
             cause = "could not be downloaded" if "downloading" in str(error) else "is cut off or damaged"
             raise UserError(
-                f"{self.name} {cause}. Put these files, and no others, in {self.root / self.name / 'raw'}: {files}"
+                f"{self.source} {cause}. Put these files, and no others, in {self.root / self.source / 'raw'}: {files}"
             ) from error
         rows = self.rows[name]
         return Split(images.data[rows].unsqueeze(1) * PIXEL_SCALE, images.targets[rows])

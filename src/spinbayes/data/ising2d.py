@@ -24,7 +24,7 @@ class Ising2D(PhaseData):
     @checked
     def __init__(
         self,
-        size: Annotated[int, Field(ge=3, le=4096)] = 40,
+        size: Annotated[int, Field(ge=3, le=1024)] = 40,
         lattice: Lattice = "square",
         coupling: PositiveFloat = 1.0,
         temperatures: Annotated[list[PositiveFloat], Field(min_length=2)] | None = None,

@@ -1,21 +1,10 @@
 """Recovered couplings and the energies that they predict."""
 
-from typing import NamedTuple
-
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.spatial.distance import squareform
 
-from spinbayes.figures.style import BLUE, GREY, RED, SKY, panels, styled
-from spinbayes.metrics.intervals import highest_density
-
-
-class CouplingDensity(NamedTuple):
-    title: str
-    grid: np.ndarray  # [point]
-    density: np.ndarray  # [point]
-    at_zero: float  # the mass that is not in the density
-    truth: float | None
+from spinbayes.figures.style import GREY, panels, styled
 
 
 @styled()
@@ -40,24 +29,6 @@ def coupling_maps(mean: np.ndarray, sd: np.ndarray, truth: np.ndarray | None, sy
         axis.set(xlabel="spin $j$")
         axis.spines[:].set_visible(True)
         axis.locator_params(integer=True)
-    return figure
-
-
-@styled()
-def coupling_marginals(couplings: list[CouplingDensity], symbol: str) -> Figure:
-    figure, axes = panels(1, len(couplings), 3.5 * len(couplings), 2.9, squeeze=False)
-    for axis, (title, grid, density, at_zero, truth) in zip(axes[0], couplings, strict=True):
-        axis.plot(grid, density, color=BLUE)
-        inside = highest_density(grid, density, held_elsewhere=at_zero)
-        axis.fill_between(grid, density, where=inside, color=SKY, alpha=0.6, label="95% highest-density interval")
-        if truth is not None:
-            axis.axvline(truth, color=GREY, linestyle="--", linewidth=1, label="true value")
-        if at_zero:
-            axis.plot([0, 0], [0, at_zero], color=RED, linewidth=3, transform=axis.get_xaxis_transform())
-            title += f"\nexactly 0 with probability {at_zero:.3f}"
-        axis.set(title=title, xlabel=f"${symbol}$", ylabel="posterior density", ylim=(0, None))
-        axis.locator_params(axis="x", nbins=4)
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
 

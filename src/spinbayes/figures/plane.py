@@ -13,7 +13,7 @@ def _scatter(axis: Axes, points: np.ndarray, labels: np.ndarray) -> None:
     for label, (colour, marker) in enumerate([(BLUE, "o"), (RED, "^")]):
         own = points[labels == label][:250]
         size = 26 if len(points) < 100 else 9
-        axis.scatter(*own.T, s=size, c=colour, marker=marker, edgecolors="white", linewidths=0.4, zorder=3)
+        axis.scatter(own[:, 0], own[:, 1], s=size, c=colour, marker=marker, edgecolors="white", linewidths=0.4, zorder=3)
 
 
 @styled()

@@ -44,7 +44,7 @@ class Descent(Method):
         terms = self.objective(*batch, step)
         if step % STEPS_BETWEEN_CHECKS == 0 and not terms["loss"].isfinite():
             raise self.diverged()
-        if self.logger and (step == 0 or (step + 1) % self.trainer.log_every_n_steps == 0):
+        if self.logger and (step == 0 or (step + 1) % self.trainer.log_every_n_steps == 0):  # type: ignore[attr-defined]
             self.logger.log_metrics({f"train/{name}": value.item() for name, value in terms.items()}, step)
         return terms["loss"]
 

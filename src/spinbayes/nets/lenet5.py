@@ -7,10 +7,19 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from spinbayes.errors import UserError
+from spinbayes.memory import require_memory
 from spinbayes.nets.fourier import FourierConv2d
 from spinbayes.validation import checked
 
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _pool(images: Tensor) -> Tensor:
+    """2 × 2 max-pooling. With no gradient to route there is no need to find where each maximum lies."""
+    if images.requires_grad:
+        return nn.functional.max_pool2d(images, 2)
+    rows = torch.maximum(images[..., :-1:2, :], images[..., 1::2, :])
+    return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
 
 
 class LeNet5(nn.Module):
@@ -29,11 +38,13 @@ class LeNet5(nn.Module):
                 f"net=lenet5 takes images of at least 4 × 4, and these inputs have shape {input_shape}. Use net=mlp."
             )
         channels, height, width = input_shape
+        n_features = 120 * (height // 4) * (width // 4)
+        require_memory(100 * 84 * n_features, f"LeNet-5 on {height} × {width} inputs", "Use net=periodic.")
         self.binary_inputs = binary_inputs
         self.conv1 = nn.Conv2d(channels, 6, 5, padding=2)
         self.conv2 = nn.Conv2d(6, 16, 5, padding=2)
         self.conv3 = FourierConv2d(16, 120, 5)
-        self.dense1 = nn.Linear(120 * (height // 4) * (width // 4), 84)
+        self.dense1 = nn.Linear(n_features, 84)
         self.dense2 = nn.Linear(84, n_classes)
         self.dropout = nn.Dropout(dropout)
 
@@ -42,7 +53,7 @@ class LeNet5(nn.Module):
             images = (images + 1) / 2
         # Channels-last suits oneDNN, and pooling before the ReLU gives the same values from a quarter of the work.
         hidden = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
-        hidden = nn.functional.max_pool2d(self.conv1(hidden), 2).relu()
-        hidden = nn.functional.max_pool2d(self.conv2(hidden), 2).relu()
+        hidden = _pool(self.conv1(hidden)).relu()
+        hidden = _pool(self.conv2(hidden)).relu()
         hidden = self.conv3(hidden).permute(0, 2, 3, 1).flatten(1).relu()
         return self.dense2(self.dropout(self.dense1(hidden).relu()))

@@ -14,6 +14,7 @@ class Periodic(nn.Module):
     The order parameter is the lattice average of a learned function of each patch, so any L will do. With no biases
     and an odd activation it changes sign with the spins, and its size is exactly invariant under a spin flip. It is
     also invariant under translation by `stride`, if that divides L. A stride of 2 lets it see staggered order.
+    Larger patches learn operators with larger corrections to scaling.
     """
 
     any_size = True
@@ -23,8 +24,8 @@ class Periodic(nn.Module):
         self,
         input_shape: tuple[int, ...],
         n_classes: int,
-        channels: PositiveInt = 8,
-        patch: PositiveInt = 4,
+        channels: PositiveInt = 6,
+        patch: PositiveInt = 2,
         stride: PositiveInt = 2,
     ) -> None:
         super().__init__()
@@ -33,12 +34,15 @@ class Periodic(nn.Module):
                 "net=periodic tells two phases apart, on a lattice no smaller than net.patch and with net.stride no "
                 f"larger than that. This data has {n_classes} classes and shape {input_shape}."
             )
-        self.overlap = patch - 1
+        self.patch, self.stride = patch, stride
         self.patches = nn.Conv2d(input_shape[0], channels, patch, stride, bias=False)
         self.order = nn.Linear(channels, 1, bias=False)
         self.output = nn.Linear(1, 1)
 
     def forward(self, spins: Tensor) -> Tensor:
-        spins = torch.cat([spins, spins[..., : self.overlap]], dim=-1)
-        spins = torch.cat([spins, spins[..., : self.overlap, :]], dim=-2)
-        return self.output(self.order(self.patches(spins).tanh().mean(dim=(2, 3))).abs())
+        for axis in (2, 3):
+            if overhang := self.patch - 1 - (spins.shape[axis] - 1) % self.stride:
+                spins = torch.cat([spins, spins.narrow(axis, 0, overhang)], dim=axis)
+        order = self.order(self.patches(spins).tanh().mean(dim=(2, 3)))
+        # A gain that could start with the wrong sign would drive the order parameter to zero, and stay there.
+        return self.output.bias - (order * self.output.weight).abs()

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import logsumexp
 
 from spinbayes.physics.lattices import Lattice
 
@@ -24,10 +23,12 @@ def square_log_partition(size: int, beta: float) -> float:
         for parity in (1, -1):  # products of 2 cosh, then of 2 sinh
             log_terms.append(np.sum(np.abs(half) + np.log1p(parity * np.exp(-2 * np.abs(half)))))
             signs.append(1 if parity == 1 else np.prod(np.sign(half)))
-    return float(size**2 / 2 * math.log(2 * math.sinh(2 * beta)) - math.log(2) + logsumexp(log_terms, b=signs))
+    largest = max(log_terms)
+    total = np.exp(np.array(log_terms) - largest) @ signs
+    return float(size**2 / 2 * math.log(2 * math.sinh(2 * beta)) + largest + math.log(total / 2))
 
 
 def square_energy(size: int, temperature: float) -> float:
     """Mean energy per site of the periodic square lattice, −∂ ln Z/∂β by central difference."""
-    beta, step = 1 / temperature, 1e-6
+    beta, step = min(1 / temperature, 10), 1e-6  # any colder is the ground state, and would overflow
     return (square_log_partition(size, beta - step) - square_log_partition(size, beta + step)) / (2 * step * size**2)

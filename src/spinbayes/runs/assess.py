@@ -1,5 +1,7 @@
 """Chooses what to report of a fitted method, by the task that it was fitted to."""
 
+import time
+
 import torch
 
 from spinbayes.data.base import COUPLING_TASKS, Data, Problem, Split
@@ -48,7 +50,9 @@ def _report_classes(results: Results, method: Method, data: Data, n_draws: int, 
         torch.manual_seed(seed)
         return classification.predict(method, split, n_draws, progress=True)
 
+    start = time.perf_counter()
     predicted = {name: predict(data.split(name)) for name in data.held_out}
+    results.seconds["predict"] = time.perf_counter() - start
     classification.report_scores(results, predicted | ({"ood": predict(foreign)} if foreign else {}))
     if data.task == "phases":
         phases.report_magnetisation_rule(results, predicted)

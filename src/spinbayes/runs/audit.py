@@ -15,7 +15,8 @@ MAX_TEMPERATURES = 500
 
 def report_audit(results: Results, data: Data) -> None:
     coupling = data.coupling if data.lattice == "square" else None
-    findings, labels, magnetisations, temperatures = [], [], [], []
+    findings: list[audit.Finding] = []
+    labels, magnetisations, temperatures = [], [], []
     for group in data.groups():
         size, m = group.spins.shape[-1], np.abs(magnetisation(group.spins))
         if group.labels is not None:

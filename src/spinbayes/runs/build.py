@@ -38,7 +38,10 @@ def build(config: DictConfig, key: str, **offered: Any) -> Any:
     """The object under `key`. Of the `offered` arguments it gets those that it takes."""
     with options_of(key):
         make = instantiate(config[key], _partial_=True, _convert_="all")
-        taken = inspect.signature(make).parameters
+        taken = inspect.signature(make.func).parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+            for name in make.keywords.keys() - taken.keys():
+                raise UserError(f"{key}.{name} is not an option of {config[key]._target_.rpartition('.')[2]}")
         return make(**{name: value for name, value in offered.items() if name in taken})
 
 

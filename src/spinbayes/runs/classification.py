@@ -52,9 +52,9 @@ def report_scores(results: Results, predicted: dict[str, Predicted]) -> None:
         results.metrics |= {f"ood/{score}": value for score, value in scores.items()}
     if test.split.targets is not None:
         guessing = torch.special.entr(test.split.targets.bincount() / len(test.split)).sum().item()
-        if results.metrics.get("test/nll", 0) > 0.9 * guessing > 0:
+        if results.metrics.get("test/nll", 0) > 0.8 * guessing > 0:
             results.warnings.append(
-                f"The test NLL is no better than guessing from class frequencies ({guessing:.3f}). The posterior "
+                f"The test NLL is hardly better than guessing from class frequencies ({guessing:.3f}). The posterior "
                 "has collapsed to the prior or has not learned yet: try more steps, more data or a smaller network."
             )
     table = pd.concat([_table(name, own) for name, own in predicted.items()])

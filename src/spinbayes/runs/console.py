@@ -47,7 +47,7 @@ def format_cell(value: object) -> str:
     if value is None or value != value:
         return "–"
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.5g}"
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
     return str(value)
 
 

@@ -8,7 +8,8 @@ from torchmetrics.functional import r2_score
 from spinbayes.bayes.likelihoods import Gaussian
 from spinbayes.bayes.priors import SpikeSlab
 from spinbayes.data.base import Data, Split
-from spinbayes.figures.couplings import CouplingDensity, coupling_maps, coupling_marginals, energy_predictions
+from spinbayes.figures.couplings import coupling_maps, energy_predictions
+from spinbayes.figures.densities import Panel, density_panels
 from spinbayes.methods.base import Method
 from spinbayes.methods.gibbs import Gibbs
 from spinbayes.methods.regression import linear_net
@@ -45,10 +46,8 @@ def report_couplings(results: Results, method: Method, data: Data, n_draws: int)
         grid = pairs.mean[index] + np.linspace(-reach, reach, 400)
         title = f"spins {names['i'][index]} and {names['j'][index]}"
         own_truth = None if truth is None else truth[index]
-        densities.append(
-            CouplingDensity(title, grid, method.marginal_density(index, grid), 1 - inclusion[index], own_truth)
-        )
-    results.draw("marginals", coupling_marginals(densities, symbol))
+        densities.append(Panel(title, grid, method.marginal_density(index, grid), 1 - inclusion[index], own_truth))
+    results.draw("marginals", density_panels(densities, f"${symbol}$"))
 
     if data.task == "energies":
         _report_energies(results, method, data, marginals.mean, n_draws)
@@ -90,7 +89,7 @@ def _report_energies(results: Results, method: Method, data: Data, weights: np.n
         table["energy"] = energies = test.targets.numpy()
         centre = energies.mean()  # r2_score loses digits to an offset, and takes a small variance for none
         spread = energies.std() or 1
-        standard = [torch.from_numpy((values - centre) / spread) for values in (mean, energies)]
-        results.metrics["test/r2"] = r2_score(*standard).item()
+        ours, true = (torch.from_numpy((values - centre) / spread) for values in (mean, energies))
+        results.metrics["test/r2"] = r2_score(ours, true).item()
         # Simulated test energies have no noise; the user's do.
         results.draw("energies", energy_predictions(energies, mean, sd if data.truth else predictive_sd))

@@ -1,5 +1,8 @@
 """`evaluate.py`: report on a finished run, from its folder alone."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, open_dict
@@ -16,6 +19,13 @@ from spinbayes.runs.job import command_line, output_folder
 from spinbayes.runs.options import typed_overrides
 from spinbayes.runs.results import Results
 from spinbayes.storage import refuse_if_used
+
+
+def load_run(folder: str | Path, trust: Sequence[str] = ()) -> Method:
+    """The fitted method of a run folder, on the CPU. `trust` names classes from outside spinbayes that it may use."""
+    run = RunFolder.open(str(folder))
+    with torch.random.fork_rng(devices=[]):  # building the model seeds torch
+        return load_method(run, run.config(list(trust)))
 
 
 def load_method(run: RunFolder, config: DictConfig) -> Method:

@@ -1,7 +1,6 @@
 """The run folder: what it holds, and how it is created and opened."""
 
 import json
-import pickle
 import platform
 import shlex
 import zipfile
@@ -116,7 +115,7 @@ class RunFolder:
                 if archive.testzip():
                     raise zipfile.BadZipFile
             return torch.load(path, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
+        except Exception as error:  # a damaged archive can raise nearly anything
             raise UserError(f"{path} is cut off or damaged, or holds more than tensors and plain values") from error
 
     def _read(self, name: str, required: set[str]) -> dict[str, Any]:

@@ -74,9 +74,7 @@ def _run_in_sweep(command: Command, config: DictConfig) -> float:
         if not isinstance(error, EXPECTED):
             traceback.print_exc()
     record_job(folder, overrides, time.perf_counter() - start, results.metrics, failure)
-    print(
-        f"Job {HydraConfig.get().job.num} {'failed' if failure else 'done'}: {' '.join(HydraConfig.get().overrides.task)}"
-    )
+    print(f"Job {HydraConfig.get().job.num} {'failed' if failure else 'done'}: {' '.join(command_line('')[2:])}")
     for warning in results.warnings:
         print(f"  Warning: {warning}")
     gc.collect()  # a trainer and its module refer to each other, and hold the data

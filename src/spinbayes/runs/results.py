@@ -18,6 +18,7 @@ class Results:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     figures: dict[str, bytes] = field(default_factory=dict)  # PNG
     notes: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)  # apart from the metrics, which a seed repeats exactly
     warnings: list[str] = field(default_factory=list)
 
     def draw(self, name: str, figure: Figure) -> None:
@@ -30,6 +31,8 @@ class Results:
         for name, png in self.figures.items():
             with atomic_write(folder / "figures" / f"{name}.png") as file:
                 file.write(png)
+        if self.seconds:
+            write_text(folder / "seconds.json", json.dumps(self.seconds, indent=2) + "\n")
         if self.metrics:
             known = {name: value if math.isfinite(value) else None for name, value in self.metrics.items()}
             write_text(folder / "metrics.json", json.dumps(known, indent=2) + "\n")

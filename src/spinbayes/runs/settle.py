@@ -44,6 +44,9 @@ def _implied(config: DictConfig, choices: Any) -> dict[str, object]:
         implied["data.task"] = task = config.data.task or _infer_task(config)
         if task in ("energies", "snapshots"):
             implied["net"] = "linear"
+        if task == "phases" and choices["net"] == "lenet5" and "net" not in typed_overrides():
+            # A LeNet needs many thousands of states before the data outweigh its prior.
+            implied |= {"net": "periodic", "suggested.learning_rate": 3e-2, "suggested.scale_learning_rate": 1e-2}
         if task == "snapshots":
             implied["method"] = "sandwich"
     if choices["method"] == "dropout" and config.net.get("dropout") == 0:

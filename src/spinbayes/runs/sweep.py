@@ -56,7 +56,10 @@ def summarise(folder: Path, command: str, config: str) -> None:
     if "seed" in swept and shown:
         results.tables["over_seeds"] = spread = _over_seeds(jobs, keys, list(metrics))
         brief = {
-            name: [f"{format_cell(mean)} ± {sd:.2g}" for mean, sd in spread[[f"{name} mean", f"{name} sd"]].to_numpy()]
+            name: [
+                format_cell(mean) + (f" ± {sd:.2g}" if sd == sd else "")
+                for mean, sd in spread[[f"{name} mean", f"{name} sd"]].to_numpy()
+            ]
             for name in shown
         }
         print_table(spread[[*keys, "seeds"]].assign(**brief))

@@ -66,6 +66,7 @@ def train_command(config: DictConfig) -> tuple[Results, RunFolder] | None:
 
     torch.manual_seed(config.seed)
     results = assess(method, data, config.mc.predict, foreign)
+    results.seconds["fit"] = seconds
     results.metrics |= _training_metrics(method, data)
     board.log_layers(layer_posteriors(method, method.marginals()), trainer.global_step)
     try:
@@ -74,7 +75,6 @@ def train_command(config: DictConfig) -> tuple[Results, RunFolder] | None:
     finally:  # the classifier's results stand even if the study fails
         folder.publish(results, config)
         board.log_results(results, trainer.global_step)
-        board.log_metrics({"time/fit_seconds": seconds}, trainer.global_step)
         board.finalize("success")
     return results, folder
 

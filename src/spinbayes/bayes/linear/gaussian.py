@@ -129,7 +129,7 @@ def _by_cholesky(sums: Centred, scale: float, noise_variance: float) -> Gaussian
     basis, _ = linalg.lapack.dtrtri(factor, overwrite_c=True)
     coordinates = sums.cross @ basis / noise_variance
     evidence = _log_evidence(
-        sums.count, noise_variance, log_det, sums.square / noise_variance - coordinates @ coordinates
+        sums.n_rows, noise_variance, log_det, sums.square / noise_variance - coordinates @ coordinates
     )
     one = np.ones(1)
     return GaussianPosterior(
@@ -140,7 +140,7 @@ def _by_cholesky(sums: Centred, scale: float, noise_variance: float) -> Gaussian
 class _Spectrum(NamedTuple):
     """The directions in which the centred features vary."""
 
-    count: int
+    n_rows: int
     basis: np.ndarray  # [weight, direction]
     eigenvalues: np.ndarray  # of XᵀX, [direction]
     explained: np.ndarray  # the component of y along each direction's unit column, [direction]
@@ -150,7 +150,7 @@ class _Spectrum(NamedTuple):
         """[level] → [level]."""
         ratio = self.eigenvalues * scale**2 / noise_variances[:, None]
         misfit = (self.residual + (self.explained**2 / (1 + ratio)).sum(axis=1)) / noise_variances
-        return _log_evidence(self.count, noise_variances, np.log1p(ratio).sum(axis=1), misfit)
+        return _log_evidence(self.n_rows, noise_variances, np.log1p(ratio).sum(axis=1), misfit)
 
 
 def _spectrum(statistics: Statistics) -> _Spectrum:

@@ -12,7 +12,7 @@ PROBED_WEIGHTS = 32
 
 
 class Pseudolikelihood:
-    """Π_i sigmoid(2 s_i (h_i + Σ_j J_ij s_j)) over snapshots [state, spin], with weights ordered as in `LinearIsing`."""
+    """Π_i sigmoid(2 s_i (h_i + Σ_j J_ij s_j)) over snapshots [state, spin], with `LinearIsing`'s weights."""
 
     def __init__(self, spins: np.ndarray, fields: bool) -> None:
         self.spins, self.fields = spins, fields

@@ -10,7 +10,7 @@ NOISE_FLOOR = 1e-6  # the smallest noise sd, relative to the targets' sd, that f
 class Centred(NamedTuple):
     """Sums over the data with the means taken out, which integrates out an intercept under a flat prior."""
 
-    count: int
+    n_rows: int
     gram: np.ndarray  # XᵀX, [weight, weight]
     cross: np.ndarray  # Xᵀy, [weight]
     square: float  # yᵀy

@@ -63,7 +63,11 @@ def _from_arrays(path: Path, layout: Layout) -> States:
         if layout.spins:
             tables = [name for name in tables if name == layout.spins]
         elif len(tables) > 1:
-            tables = [name for name in tables if np.isin(free[name][:1], (-1, 0, 1)).all() and free[name].shape[1] > 1]
+            tables = [
+                name
+                for name in tables
+                if np.isin(free[name][:1], (-1, 0, 1)).all() and math.prod(free[name].shape[1:]) > 1
+            ]
         if len(tables) != 1:
             holds = ", ".join(f"{name} {array.dtype}{list(array.shape)}" for name, array in arrays.items())
             if tables:
@@ -159,7 +163,8 @@ def read_column(path: Path, kind: str) -> np.ndarray:
         with open_arrays(path) as arrays:
             if len(arrays) != 1:
                 raise UserError(f"data.{kind}={path} should hold one array, and holds {', '.join(arrays) or 'none'}")
-            return as_column(*arrays.values(), what=str(path))
-    values = read_table(path, digits_are_cells=kind == "labels").values
-    numbered = values.shape[1] == 2 and len(values) > 2 and np.all(np.diff(values[:, 0].astype(float)) == 1)
-    return as_column(values[:, 1] if numbered else values, str(path))
+            return as_column(next(iter(arrays.values())), str(path))
+    table = read_table(path, digits_are_cells=kind == "labels")
+    if table.values.shape[1] == 2 and table.names[0] == "":  # how pandas and R head a column of row numbers
+        return as_column(table.values[:, 1], str(path))
+    return as_column(table.values, str(path))

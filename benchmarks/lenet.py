@@ -1,0 +1,97 @@
+"""Times LeNet-5's training steps and predictions beside every peer, taking turns. Run it with `make benchmark`."""
+
+import argparse
+import statistics
+import sys
+
+from workers import HERE, Worker, print_table
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--rounds", type=int, default=3, help="turns for each contender at batch 128")
+parser.add_argument("--quick", action="store_true", help="only 28 × 28 and 40 × 40, at batch 128")
+options = parser.parse_args()
+
+PEERS = HERE.parent / ".venv-peers"
+ours = Worker(sys.executable, "ours.py")
+on_torch = Worker(sys.executable, "peer_torch.py", PYTHONPATH=str(PEERS / "borrowing"))
+# TensorFlow uses oneDNN by default only on some processors, so it is timed both ways and the faster counts.
+tfp = [
+    Worker(
+        PEERS / "bin/python", "peer_tfp.py", TF_USE_LEGACY_KERAS="1", TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS=on
+    )
+    for on in "01"
+]
+CONTENDERS = {
+    "spinbayes": ([ours], ""),
+    "spinbayes Flipout": ([ours], "method.estimator=flipout"),
+    "TFP Flipout": (tfp, None),
+    "bayesian-torch Flipout": ([on_torch], "flipout"),
+    "bayesian-torch plain": ([on_torch], "plain"),
+    "Pyro AutoNormal": ([on_torch], "pyro"),
+    "deterministic": ([on_torch], "deterministic"),
+}
+BAYESIAN_PEERS = list(CONTENDERS)[2:-1]
+
+
+def measure(function, contenders, rounds, **cell):
+    turns = [
+        {
+            name: min(worker(function, variant=variant, **cell) for worker in workers)
+            for name, (workers, variant) in contenders.items()
+        }
+        for _ in range(rounds)
+    ]
+    return {name: statistics.median(turn[name] for turn in turns) for name in contenders}
+
+
+def lead(seconds, name, over):
+    return f"{min(seconds[peer] for peer in over) / seconds[name]:.2f}×"
+
+
+def training_rows():
+    cells = [(28, 128), (40, 128)] + [(28, 32), (28, 512), (40, 32), (40, 512), (128, 32), (128, 128)] * (
+        not options.quick
+    )
+    for size, batch in cells:
+        usual = batch == 128 and size < 128
+        steps = 20 if usual else max(3, 2_000_000 // (size**2 * batch) // 4)
+        seconds = measure("step", CONTENDERS, options.rounds if usual else 1, size=size, batch=batch, steps=steps)
+        ratios = [
+            lead(seconds, "spinbayes", ["TFP Flipout"]),
+            lead(seconds, "spinbayes", BAYESIAN_PEERS),
+            lead(seconds, "spinbayes Flipout", BAYESIAN_PEERS[:2]),
+        ]
+        yield [size, batch, *(f"{1000 * value:.0f}" for value in seconds.values()), *ratios]
+
+
+def prediction_rows(contenders):
+    for size, images, draws in [(28, 2048, 10), (40, 2048, 10)] + [(40, 256, 200), (128, 128, 10)] * (
+        not options.quick
+    ):
+        seconds = measure(
+            "predict", contenders, options.rounds if images > 256 else 1, size=size, images=images, draws=draws
+        )
+        yield [
+            size,
+            draws,
+            *(f"{1 / value:,.0f}" for value in seconds.values()),
+            lead(seconds, "spinbayes", BAYESIAN_PEERS),
+        ]
+
+
+print(f"Matrix multiplication runs at {on_torch('gigaflops'):.0f} GFLOP/s.\n\nMilliseconds for a training step:\n")
+print_table(["L", "batch", *CONTENDERS, "over TFP", "over the fastest peer", "Flipout over Flipout"], training_rows())
+
+print("Predictions, in draws × images a second:\n")
+predictors = {name: entry for name, entry in CONTENDERS.items() if name != "spinbayes Flipout"}
+print_table(["L", "draws", *predictors, "over the fastest peer"], prediction_rows(predictors))
+
+print("A step under each prior, at L = 40 and batch 128:\n")
+priors = {
+    name: ([ours], f"prior={name}") for name in ("normal", "laplace", "student_t", "scale_mixture", "hierarchical")
+}
+times = measure("step", priors, options.rounds, size=40, batch=128, steps=20)
+print_table(
+    ["prior", "ms", "over normal"],
+    ([name, f"{1000 * t:.0f}", f"{t / times['normal']:.2f}×"] for name, t in times.items()),
+)

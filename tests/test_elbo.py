@@ -1,0 +1,226 @@
+"""Priors, the ELBO and its gradient estimators."""
+
+import numpy as np
+import pyro
+import pytest
+import torch
+from helpers import Given, fit
+from scipy import integrate, stats
+from torch import nn
+
+from spinbayes.bayes import noise, priors
+from spinbayes.bayes.likelihoods import Categorical, Gaussian
+from spinbayes.bayes.model import BayesianModel
+from spinbayes.bayes.starts import NearPrior, Scattered
+from spinbayes.data.base import Split
+from spinbayes.methods.svi import SVI
+from spinbayes.nets.lenet5 import LeNet5
+
+WIDE = 0.7 / np.sqrt(0.5 + 0.5 / 16)
+DENSITIES = [
+    (priors.Normal(0.7, mean=0.2), stats.norm(0.2, 0.7).pdf),
+    (priors.Laplace(0.7), stats.laplace(0, 0.7 / 2**0.5).pdf),
+    (priors.StudentT(0.7, df=6), stats.t(6, 0, 0.7 * (4 / 6) ** 0.5).pdf),
+    (priors.ScaleMixture(0.7), lambda w: (stats.norm.pdf(w, 0, WIDE) + stats.norm.pdf(w, 0, WIDE / 4)) / 2),
+]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def linear_model(prior, n_data=10):
+    return BayesianModel(nn.Linear(3, 1), prior, Categorical(), (3,), n_data).double()
+
+
+def small_svi(n_data=32, **options):
+    net = nn.Sequential(nn.Conv2d(1, 2, 3, padding=1), nn.ReLU(), nn.Flatten(), nn.Linear(32, 3, bias=False))
+    model = BayesianModel(net, priors.Normal(), Categorical(), (1, 4, 4), n_data)
+    return SVI(model, start=NearPrior(1e6, min_sd=0.7), **options).double()
+
+
+def batch(size):
+    return torch.randn(size, 1, 4, 4, dtype=torch.float64) + 1, torch.arange(size) % 3
+
+
+@pytest.mark.parametrize(("prior", "pdf"), DENSITIES)
+def test_density_gradient_and_spread_of_each_prior(prior, pdf):
+    density = linear_model(prior).weight_prior()
+    weights = torch.tensor([0.01, -0.4, 1.1, 3.0], dtype=torch.float64, requires_grad=True)
+    assert density.log_prob(weights).item() == pytest.approx(np.log(pdf(weights.detach().numpy())).sum(), rel=1e-6)
+    assert torch.autograd.gradcheck(density.log_prob, weights)
+    assert density.sample((50_000,)).std().item() == pytest.approx(0.7, rel=0.02)
+
+
+def test_hierarchical_prior_is_a_multivariate_t():
+    density, weights = linear_model(priors.Hierarchical(0.5, shape=3)).weight_prior(), torch.randn(4).double()
+    assert density.log_prob(weights).item() == pytest.approx(
+        stats.multivariate_t(shape=0.25 * np.eye(4), df=6).logpdf(weights)
+    )
+    assert stats.kstest(density.sample((5_000,))[:, 0], stats.t(6, 0, 0.5).cdf).pvalue > 1e-4
+    sd = torch.full_like(weights, 0.3)
+    sampled = np.mean([density.log_prob(weights + sd * torch.randn(4)) for _ in range(2_000)])
+    assert sampled - 0.3 < density.expected_log_prob(weights, sd) < sampled
+
+
+def test_mixture_stays_finite_far_out():
+    weights = torch.full([4], 1e4, requires_grad=True)
+    value = linear_model(priors.ScaleMixture(0.01)).float().weight_prior().log_prob(weights)
+    assert value.isfinite()
+    assert torch.autograd.grad(value, weights)[0].isfinite().all()
+
+
+@pytest.mark.parametrize(("prior", "pdf"), DENSITIES)
+def test_kl_runs_from_the_guide_to_the_prior_and_is_summed(prior, pdf):
+    analytic = isinstance(prior, priors.Normal | priors.Laplace)
+    svi = SVI(linear_model(prior), particles=1 if analytic else 1_000, start=NearPrior(1e6, min_sd=0.3))
+    guides = [stats.norm(mean, sd) for mean, sd, _, _ in zip(*svi.marginals(), strict=True)]
+    exact = sum(
+        integrate.quad(lambda w, q=q: q.pdf(w) * (q.logpdf(w) - np.log(pdf(w))), *q.interval(1 - 1e-12), points=[0])[0]
+        for q in guides
+    )
+    kl = 10 * svi.objective(torch.zeros(1, 3), torch.zeros(1).long(), 0)["kl"].item()
+    assert kl == pytest.approx(exact, abs=1e-5 if analytic else 0.1)
+
+
+@pytest.mark.parametrize("link", ["exp", "softplus"])
+@pytest.mark.parametrize(
+    ("prior", "plain"),
+    [
+        (priors.Normal(0.7, 0.2), pyro.distributions.Normal(0.2, 0.7)),
+        (priors.Laplace(2**0.5), pyro.distributions.Laplace(0.0, 1.0)),
+    ],
+)
+def test_loss_and_gradients_equal_those_of_pyros_own_elbo(prior, plain, link):
+    svi, inputs, labels = (
+        SVI(linear_model(prior, 50), "shared", link=link),
+        torch.randn(5, 3).double(),
+        torch.arange(5) % 2,
+    )
+
+    def model():
+        weights = pyro.sample("weights", plain.expand([4]).to_event(1))
+        with pyro.plate("data", 50, subsample=inputs):
+            likelihood = pyro.distributions.Bernoulli(logits=weights[0] + inputs @ weights[1:])
+            pyro.sample("labels", likelihood, obs=labels.double())
+
+    def guide():
+        sd = svi.posterior.rho.exp() if link == "exp" else nn.functional.softplus(svi.posterior.rho)
+        pyro.sample("weights", pyro.distributions.Normal(svi.posterior.loc, sd).to_event(1))
+
+    found = []
+    for loss in (
+        lambda: svi.objective(inputs, labels, 0)["loss"],
+        lambda: pyro.infer.TraceMeanField_ELBO().differentiable_loss(model, guide) / 50,
+    ):
+        torch.manual_seed(1)
+        found.append([value := loss(), *torch.autograd.grad(value, list(svi.parameters()))])
+    torch.testing.assert_close(*found, rtol=1e-5, atol=1e-7)
+    assert not list(pyro.get_param_store().keys())
+
+
+@pytest.mark.parametrize("estimator", ["shared", "local", "flipout"])
+def test_each_estimator_has_the_expected_loss_of_plain_draws(estimator):
+    svi, (inputs, labels) = small_svi(estimator=estimator), batch(6)
+    plain = -svi.model.likelihood(svi.draws(inputs, 3_000)).log_prob(labels).mean(dim=1)
+    with torch.no_grad():
+        ours = torch.stack([svi.objective(inputs, labels, 0)["nll"] for _ in range(1_500)])
+    error = (plain.var() / len(plain) + ours.var() / len(ours)).sqrt()
+    assert abs(ours.mean() - plain.mean()) < 4 * error
+    at_mean = nn.functional.cross_entropy(svi.at_mean(inputs), labels)
+    assert plain.mean() - at_mean > 12 * error, "the noise is too small for this test to notice its absence"
+
+
+def test_flipout_gradient_variance_falls_with_batch_size_where_a_shared_draws_does_not():
+    def shrinkage(estimator):
+        torch.manual_seed(0)
+        svi = SVI(
+            BayesianModel(nn.Linear(8, 1, bias=False), priors.Normal(), Gaussian(1.0), (8,), 100),
+            estimator,
+            start=Scattered(0.01, 1.0),
+        )
+        row = torch.randn(1, 8)
+
+        def variance(size):
+            losses = (svi.objective(row.expand(size, 8), torch.zeros(size), 0)["nll"] for _ in range(150))
+            return torch.stack([torch.autograd.grad(loss, svi.posterior.loc)[0] for loss in losses]).var(dim=0).sum()
+
+        return variance(64) / variance(2)
+
+    assert shrinkage("flipout") < 0.1
+    assert shrinkage("shared") > 0.5
+
+
+def test_only_layers_used_once_for_each_input_get_local_noise():
+    class Reusing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.rows = nn.Conv1d(2, 2, 1), nn.Linear(3, 3)
+            self.twice, self.last = nn.Linear(6, 6), nn.Linear(6, 2)
+
+        def forward(self, x):
+            return self.last(self.twice(self.twice(self.rows(self.conv(x)).flatten(1))))
+
+    model = BayesianModel(Reusing(), priors.Normal(), Categorical(), (2, 3), 10)
+    assert list(SVI(model, "local").estimator.twins) == ["last"]
+    assert list(SVI(model, "flipout").estimator.twins) == ["conv", "last"]
+
+
+def test_loss_is_the_same_at_any_batch_size_and_the_kl_counts_once():
+    svi, (inputs, labels) = small_svi(n_data=7), batch(7)
+    with torch.no_grad():
+        svi.posterior.rho.fill_(-25)
+    whole = svi.objective(inputs, labels, 0)["loss"].item()
+    svi.particles = 3
+    parts = zip(inputs.split(3), labels.split(3), strict=True)
+    assert sum(svi.objective(x, y, 0)["loss"].item() * len(x) / 7 for x, y in parts) == pytest.approx(whole)
+    assert svi.diagnostics(Split(inputs, labels))["train/neg_elbo"] == pytest.approx(whole)
+
+
+def test_tempering_and_warm_up_leave_the_reported_elbo_alone():
+    svi = small_svi(kl_weight=0.5, kl_warm_up=9)
+    for step, weight in [(0, 0.05), (4, 0.25), (100, 0.5)]:
+        terms = svi.objective(*batch(4), step)
+        torch.testing.assert_close(terms["loss"], terms["nll"] + weight * terms["kl"])
+        torch.testing.assert_close(terms["neg_elbo"], terms["nll"] + terms["kl"])
+
+
+def test_eval_still_samples_and_the_mean_is_a_separate_choice():
+    svi, (inputs, _) = small_svi().eval(), batch(4)
+    assert svi.draws(inputs, 2).std(dim=0).min() > 0
+    torch.testing.assert_close(svi.at_mean(inputs), svi.model.network(svi.posterior.loc, inputs))
+
+
+@pytest.mark.parametrize("estimator", ["shared", "local", "flipout"])
+def test_a_step_stays_on_the_modules_device(estimator):
+    svi = SVI(BayesianModel(LeNet5((1, 8, 8), 2), priors.Normal(), Categorical(), (1, 8, 8), 100), estimator).to("meta")
+    loss = svi.objective(torch.ones(20, 1, 8, 8, device="meta"), torch.ones(20, device="meta").long(), 0)["loss"]
+    loss.backward()
+    assert svi.posterior.rho.grad.is_meta
+
+
+def test_svi_on_a_linear_model_finds_the_closed_form_mean():
+    inputs = torch.randn(60, 3) + 0.5
+    targets = inputs @ torch.tensor([1.0, -2.0, 0.0]) + torch.randn(60)
+    model = BayesianModel(nn.Linear(3, 1, bias=False), priors.Normal(0.5), Gaussian(1.0), (3,), 60)
+    found = fit(SVI(model, learning_rate=0.03), Given(inputs, targets), 700).marginals()
+    precision = inputs.T @ inputs + 4 * torch.eye(3)
+    np.testing.assert_allclose(found.mean, torch.linalg.solve(precision, inputs.T @ targets), atol=0.02)
+    np.testing.assert_allclose(found.sd, precision.diag() ** -0.5, rtol=0.1)
+
+
+def test_training_noise_is_normal_uncorrelated_and_seeded():
+    like = torch.empty(400_001)
+    normals, signs = noise.normal_like(like), noise.signs(like.shape, like)
+    assert stats.kstest(normals, "norm").pvalue > 1e-4
+    assert set(signs.tolist()) == {-1, 1}
+    pairs = [
+        (normals[1:], normals[:-1]),
+        (normals[4:], normals[:-4]),
+        (normals, signs),
+        (signs, torch.ones_like(signs)),
+    ]
+    assert max(abs((a * b).mean()) for a, b in pairs) < 4 / 400_000**0.5
+    torch.manual_seed(0)
+    assert torch.equal(noise.normal_like(like), normals)

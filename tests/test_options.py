@@ -1,0 +1,134 @@
+"""Every option of every group, alone and in every combination."""
+
+import itertools
+
+import hydra
+import numpy as np
+import pytest
+from helpers import TINY_PHASES
+
+from spinbayes.runs import train
+from spinbayes.runs.options import CONF
+from spinbayes.runs.results import Results
+
+OPTIONS = {group.name: sorted(file.stem for file in group.glob("*.yaml")) for group in CONF.iterdir() if group.is_dir()}
+IMAGES = "data.n_train=32 data.n_val=8 data.n_test=16"
+DATA = {
+    "ising2d": f"data=ising2d data.size=8 {TINY_PHASES}",
+    "mehta": f"data=mehta {TINY_PHASES}",
+    "mnist": f"data=mnist {IMAGES}",
+    "fashion_mnist": f"data=fashion_mnist {IMAGES}",
+    "moons": "data=moons data.n_train=20",
+    "blobs": "data=blobs",
+    "files": "data=files data.path=../s.npz data.labels=y",
+    "ising1d": "data=ising1d data.size=5 data.n_train=30",
+    "snapshots": "data=ising1d data.size=5 data.n_train=30 data.task=snapshots",
+}
+REAL = {"mehta": "mehta", "mnist": "MNIST", "fashion_mnist": "FashionMNIST"}
+SHRUNK = {
+    "nuts": "method.chains=1 method.draws=4 method.warm_up=1 method.max_tree_depth=1",
+    "gibbs": "method.draws=8",
+    "ensemble": "method.size=2",
+}
+DENSE_PRIORS = {"normal", "laplace", "student_t", "scale_mixture", "hierarchical"}
+
+
+def is_valid(data, net, prior, method):
+    """The rules as docs/methods.md states them."""
+    if data == "snapshots":
+        return (net, prior, method) == ("linear", "normal", "sandwich")
+    if data == "ising1d":
+        return net == "linear" and prior in {
+            "exact": {"normal"},
+            "gibbs": {"normal", "ard", "spike_slab"},
+            "svi": DENSE_PRIORS,
+        }.get(method, ())
+    at_mode = DENSE_PRIORS - {"hierarchical"}
+    priors = {
+        "svi": DENSE_PRIORS,
+        "nuts": DENSE_PRIORS,
+        "laplace": {"normal"},
+        "map": at_mode,
+        "dropout": at_mode,
+        "ensemble": at_mode,
+    }
+    ten_classes = "mnist" in data
+    nets = {"mlp", "neuron"} | ({"lenet5"} if data not in ("moons", "blobs") else set())
+    nets |= {"periodic"} if data in ("ising2d", "mehta", "files") else set()
+    too_large = net == "lenet5" or (net == "neuron" and ten_classes)
+    if (method == "nuts" and too_large) or (method == "dropout" and net in ("neuron", "periodic")):
+        return False
+    return net in nets and prior in priors.get(method, ())
+
+
+@pytest.fixture
+def options_for(real, tmp_path, monkeypatch, commands):
+    np.savez(tmp_path / "s.npz", spins=np.random.default_rng(0).integers(2, size=(60, 8, 8)), y=np.arange(60) % 2)
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+
+    def options(data, net, prior, method):
+        root = f"data.root={real(REAL[data]).parent}" if data in REAL else ""
+        small = f"{SHRUNK.get(method, '')} {'net.width=3' * (net == 'mlp')} trainer.max_steps=2 mc.predict=2"
+        return f"{DATA[data]} net={net} prior={prior} method={method} {root} {small}"
+
+    return options
+
+
+def test_every_option_composes():
+    assert set(OPTIONS["data"]) <= set(DATA)
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        for group, names in OPTIONS.items():
+            for name in names:
+                assert (
+                    hydra.compose("train", [f"{group}={name}"], return_hydra_config=True).hydra.runtime.choices[group]
+                    == name
+                )
+
+
+@pytest.mark.parametrize(
+    "combination",
+    [
+        "ising2d lenet5 scale_mixture ensemble",
+        "ising2d periodic hierarchical nuts",
+        "ising2d lenet5 normal laplace",
+        "mnist lenet5 student_t dropout",
+        "fashion_mnist mlp laplace map",
+        "blobs neuron hierarchical svi",
+        "files periodic normal laplace",
+        "ising1d linear student_t svi",
+        "ising1d linear ard gibbs",
+        "snapshots linear normal sandwich",
+    ],
+)
+def test_a_method_reloads_and_predicts_the_same(commands, options_for, real, monkeypatch, combination):
+    data = combination.split()[0]
+    run = commands.train(options_for(*combination.split()))
+    if data in REAL:
+        monkeypatch.setenv("SPINBAYES_DATA", str(real(REAL[data]).parent))
+    again = commands.metrics(commands.evaluate(run))
+    assert again == {name: commands.metrics(run)[name] for name in again}
+
+
+def test_out_of_distribution_scores(commands, options_for, real):
+    real("FashionMNIST")
+    run = commands.train(options_for("mnist", "neuron", "normal", "svi") + " ood=fashion_mnist ood.n_test=20")
+    assert 0 < commands.metrics(run)["ood/auroc"] < 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("data", DATA)
+def test_every_valid_combination_runs_and_every_other_is_refused(commands, options_for, monkeypatch, data):
+    """Each is set up and trained by train.py. The report, which the tests above cover, gives way to two draws."""
+
+    def predict(method, data, *_):
+        assert method.draws(data.split("test").inputs, 2).isfinite().all()
+        return Results(metrics={"finished": 1})
+
+    monkeypatch.setattr(train, "assess", predict)
+    for combination in itertools.product([data], OPTIONS["net"], OPTIONS["prior"], OPTIONS["method"]):
+        if is_valid(*combination):
+            assert commands.metrics(commands.train(options_for(*combination)))["finished"], combination
+        else:
+            assert commands.refusal(f"{options_for(*combination)} run_dir=refused").startswith("Error: "), combination
+            assert not (commands.tmp_path / "work/refused").exists()

@@ -1,0 +1,224 @@
+"""Sweeps, launchers, DDP, resuming and installing."""
+
+import gc
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import torch
+from helpers import ROOT, TINY, assert_same_weights, script, weights_of
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams import metadata
+
+from spinbayes.methods.base import Method
+from spinbayes.runs.results import Results
+
+SMALL = f"{TINY} net=mlp net.width=4"
+
+
+def test_a_sweep_records_a_diverged_job_and_each_other_equals_its_run_alone(commands):
+    sweep = commands.train(f"-m {SMALL} seed=0,1 method.learning_rate=0.01,1e30,0.02")
+    table = pd.read_csv(sweep / "summary.csv")
+    assert table["status"].tolist() == ["ok", "failed", "ok"] * 2
+    assert "diverged" in table["error"][1]
+    alone = commands.train(f"{SMALL} seed=1 method.learning_rate=0.02")
+    assert_same_weights(alone, sweep / "5")
+    assert table["test/nll"][5] == pytest.approx(commands.metrics(alone)["test/nll"], rel=1e-12)
+    spread = pd.read_csv(sweep / "over_seeds.csv")
+    assert spread["test/nll sd"][0] == pytest.approx(table["test/nll"][[0, 3]].std())
+    assert (sweep / "figures/summary.png").exists()
+
+    events = EventAccumulator(str(sweep / "5")).Reload()
+    content = events.PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG]
+    shown = metadata.parse_session_start_info_plugin_data(content).hparams
+    assert (shown["method.learning_rate"].number_value, shown["prior"].string_value) == (0.02, "normal")
+    assert "hp_metric" not in events.Tags()["scalars"]
+
+
+def test_users_text_stays_text(commands):
+    sweep = commands.train(f"-m {SMALL} +note='=1+1','<script>$\\x$</script>'")
+    assert pd.read_csv(sweep / "summary.csv")["note"][0] == "'=1+1"
+    for page in (sweep / "report.html", sweep / "1/report.html"):
+        assert "<script>" not in page.read_text()
+        assert "&lt;script&gt;" in page.read_text()
+
+
+def test_a_sweep_keeps_no_model_alive(commands):
+    def alive():
+        gc.collect()
+        return sum(issubclass(type(thing), Method) for thing in gc.get_objects())
+
+    before = alive()
+    commands.train(f"-m {SMALL} seed=0,1,2")
+    assert alive() <= before
+
+
+@pytest.mark.slow
+def test_memory_stays_flat_over_fifty_jobs(commands, monkeypatch):
+    sizes, write = [], Results.write
+    monkeypatch.setattr(
+        Results, "write", lambda *args: (sizes.append(psutil.Process().memory_info().rss), write(*args))
+    )
+    commands.train(f"-m {TINY} seed=range(50)")
+    assert np.median(sizes[40:50]) - np.median(sizes[10:20]) < 40 * 2**20
+
+
+@pytest.mark.parametrize("method", ["svi", "dropout", "laplace"])
+def test_two_epochs_and_two_more_equal_four(commands, method):
+    options = f"{SMALL.replace('trainer.max_steps=4', '')} method={method} method.schedule=constant"
+    parted = commands.train(f"{options} trainer.max_epochs=2")
+    commands.train(f"resume={parted} trainer.max_epochs=4")
+    assert_same_weights(parted, commands.train(f"{options} trainer.max_epochs=4"))
+    assert "cannot change" in commands.refusal(f"resume={parted} seed=3")
+
+
+@pytest.mark.parametrize("stop_at", [1, 3, 5, 7])
+def test_ctrl_c_in_any_part_of_an_epoch_resumes_bit_for_bit(commands, monkeypatch, stop_at):
+    options = f"{SMALL} trainer.max_steps=9 trainer.val_check_interval=2"
+    whole = commands.train(options)
+
+    def interrupt(method, *_):
+        if method.global_step == stop_at:
+            raise KeyboardInterrupt
+
+    handler = signal.getsignal(signal.SIGINT)
+    with monkeypatch.context() as patch:
+        patch.setattr(Method, "on_train_batch_start", interrupt)
+        assert "resume=cut" in commands.refusal(f"{options} run_dir=cut")
+    signal.signal(signal.SIGINT, handler)
+    commands.train("resume=cut")
+    assert_same_weights(whole, commands.tmp_path / "cut")
+    assert commands.metrics(whole) == commands.metrics(commands.tmp_path / "cut")
+
+
+def test_a_finished_closed_form_run_resumes_to_the_same_results(commands):
+    run = commands.train("data=ising1d data.size=5")
+    before = commands.metrics(run)
+    commands.train(f"resume={run}")
+    assert commands.metrics(run) == before
+
+
+@pytest.mark.slow
+def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
+    options = f"{TINY} trainer.max_steps=700 trainer.val_check_interval=20 trainer.limit_val_batches=0"
+    # The figures made while training would otherwise be where nearly every kill lands.
+    launch = [
+        sys.executable,
+        "-c",
+        "from spinbayes import cli; from spinbayes.runs import fit; fit._show_progress = lambda *_: None; cli.train()",
+    ]
+    subprocess.run([*launch, *options.split(), f"run_dir={tmp_path}/whole"], check=True, capture_output=True)
+    cut, moments = tmp_path / "cut", random.Random(0)
+    for kill in range(20):
+        before = set(cut.glob("events.*"))
+        words = [f"resume={cut}"] if kill else [*options.split(), f"run_dir={cut}"]
+        with subprocess.Popen([*launch, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and set(cut.glob("events.*")) == before:
+                time.sleep(0.02)
+            time.sleep(moments.uniform(0, 0.8))
+            process.send_signal(moments.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
+        assert process.returncode != 0
+    assert torch.load(cut / "checkpoints/last.ckpt", weights_only=True)["global_step"] > 0
+    subprocess.run([*launch, f"resume={cut}"], check=True, capture_output=True)
+    assert_same_weights(tmp_path / "whole", cut)
+    assert not list(cut.rglob("*.partial"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_launchers_share_one_cache_and_match_a_run_alone(tmp_path, launcher):
+    options = f"{SMALL} threads=1 data.root={tmp_path}/cache"
+    done = script(
+        "train.py", f"-m {options} prior=normal,laplace hydra/launcher={launcher} run_dir=sweep", cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert pd.read_csv(tmp_path / "sweep/summary.csv")["status"].tolist() == ["ok", "ok"]
+    script("train.py", f"{options} prior=laplace run_dir=alone", cwd=tmp_path, check=True)
+    assert_same_weights(tmp_path / "alone", tmp_path / "sweep/1")
+
+
+def test_a_search_survives_a_diverged_trial(commands):
+    search = "experiment=search hydra.sweeper.n_trials=5"
+    search += " method.scale_learning_rate=0.01 method.learning_rate=choice(0.01,1e30)"
+    sweep = commands.train(f"{SMALL} {search}")
+    table = pd.read_csv(sweep / "summary.csv")
+    assert set(table["status"]) == {"ok", "failed"}
+    assert "method.learning_rate: 0.01" in (sweep / "optimization_results.yaml").read_text()
+
+
+DDP = "trainer.accelerator=cpu trainer.devices=2 trainer.strategy=ddp"
+
+
+@pytest.mark.slow
+def test_ddp_follows_one_process_and_writes_one_run(tmp_path):
+    # With next to no weight noise, two halves of each batch must give the steps of the whole batch.
+    options = f"{SMALL} method.start.layer_kl=1e6 method.start.min_sd=1e-7 method.estimator=shared trainer.max_steps=12"
+    done = script("train.py", f"{options} {DDP}", cwd=tmp_path)
+    assert (done.returncode, done.stdout.count("Saved in")) == (0, 1), done.stderr
+    (run,) = tmp_path.glob("outputs/*/*")
+    script("train.py", f"{options} run_dir=alone", cwd=tmp_path, check=True)
+    torch.testing.assert_close(
+        weights_of(run)["posterior.loc"], weights_of(tmp_path / "alone")["posterior.loc"], atol=1e-4, rtol=0
+    )
+
+
+def test_each_rank_and_step_gets_its_own_noise():
+    from types import SimpleNamespace
+
+    from spinbayes.runs.callbacks import SeedEachStep
+
+    def noise(step, rank):
+        SeedEachStep(0).on_train_batch_start(SimpleNamespace(global_step=step, global_rank=rank), torch.zeros(1))
+        return torch.randn(1).item()
+
+    assert len({noise(0, 0), noise(0, 1), noise(1, 0), noise(1, 1), noise(0, 0)}) == 4
+
+
+def test_ddp_in_a_multirun_is_refused(commands, capsys):
+    assert "every job" in commands.refusal(f"-m {SMALL} {DDP} seed=0,1")
+    assert "DDP cannot run inside a multirun" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_installed_package_trains_and_evaluates_a_users_own_net(tmp_path, source):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    package = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, ROOT], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    elif not (ROOT / ".git").exists():
+        pytest.skip("needs a git checkout")
+    site = tmp_path / "site"
+    subprocess.run([*pip, "install", "--no-deps", "--no-build-isolation", "--target", site, package], check=True)
+    assert (site / "spinbayes/py.typed").exists()
+    shipped, own = (
+        {file.relative_to(conf) for file in conf.rglob("*.yaml")} for conf in (site / "spinbayes/conf", ROOT / "conf")
+    )
+    assert shipped == own
+
+    (tmp_path / "mine/net").mkdir(parents=True)
+    (tmp_path / "mine/net/small.yaml").write_text("_target_: my_nets.small\n")
+    (site / "my_nets.py").write_text(
+        "import spinbayes\nfrom torch import nn\nassert 'site' in spinbayes.__path__[0]\n"
+        "def small(n_classes):\n    return nn.Sequential(nn.Flatten(), nn.Linear(64, n_classes))\n"
+    )
+    for command in [
+        f"train --config-dir mine net=small {TINY} run_dir=run",
+        "evaluate run=run trust=[my_nets.small] run_dir=again",
+    ]:
+        name, *words = command.split()
+        subprocess.run(
+            [site / f"bin/spinbayes-{name}", *words],
+            check=True,
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": str(site)},
+        )
+    assert (tmp_path / "again/report.html").exists()
