@@ -57,7 +57,12 @@ def auto_normal(size):
 
     guide = AutoNormal(model, init_scale=0.01)
     svi = pyro.infer.SVI(model, guide, pyro.optim.Adam({"fused": True}), pyro.infer.TraceMeanField_ELBO())
-    return svi.step, pyro.infer.Predictive(model, guide=guide, num_samples=1, return_sites=["labels"])
+
+    def forward(images):
+        return pyro.poutine.replay(net, pyro.poutine.trace(guide).get_trace(images))(images)
+
+    svi.step(torch.zeros(2, 1, size, size), torch.arange(2))  # the guide is built at its first call
+    return svi.step, forward
 
 
 VARIANTS = {

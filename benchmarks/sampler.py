@@ -16,9 +16,9 @@ TC = CRITICAL_TEMPERATURE["square"]
 
 
 def ours(size, count, seed):
-    """At the data sets' own spacing, with warm-up and measurement included."""
+    """Two sweeps apart, about as far as mcising's cluster samples are, with warm-up and measurement included."""
     neighbours, start = neighbour_table("square", size), time.perf_counter()
-    energies = energy_per_site(sample_chain(neighbours, TC, count, np.random.SeedSequence(seed)), neighbours)
+    energies = energy_per_site(sample_chain(neighbours, TC, count, np.random.SeedSequence(seed), 2), neighbours)
     return count / autocorrelation_time(energies) / (time.perf_counter() - start)
 
 

@@ -66,6 +66,7 @@ def test_every_spelling_of_a_text_file_reads_the_same(tmp_path_factory, separato
         (lines(SPINS.reshape(-1, 5)), {"size": 5}),
         (pd.DataFrame(FLAT).to_csv(), {}),
         (FRAME.to_csv(index=False), {"ignore": ["E"]}),
+        (FRAME.assign(E="first run").to_csv(index=False), {"ignore": ["E"]}),
     ],
 )
 def test_other_layouts_of_text(text, options):
@@ -93,6 +94,7 @@ def test_binary_files(array):
     [
         FRAME.to_csv(index=False),
         FRAME.to_csv(),
+        FRAME.to_csv(index=False).replace("\n", "\n" + "-," * 25 + "eV\n", 1),
         FRAME.to_csv(index=False, sep=";", decimal=","),
         FRAME.to_csv(index=False, sep="\t", decimal=","),
         "Run 1\n# " + FRAME.to_csv(index=False, sep=" "),

@@ -133,7 +133,7 @@ def test_map_leaves_epistemic_uncertainty_blank_and_dropout_does_not(commands):
 
 
 @pytest.mark.slow
-def test_two_moons_are_learned_with_doubt_far_from_the_data(commands):
+def test_two_moons_are_learned_with_a_boundary_that_blurs_away_from_the_data(commands):
     runs = [commands.metrics(commands.train(f"experiment=moons seed={seed}")) for seed in range(3)]
     assert np.mean([run["test/accuracy"] for run in runs]) >= 0.95
-    assert all(run["plane/epistemic_far"] > 2 * run["plane/epistemic_near"] for run in runs)
+    assert all(run["boundary/epistemic_far"] > 2 * run["boundary/epistemic_near"] for run in runs)

@@ -5,11 +5,13 @@ import itertools
 import hydra
 import numpy as np
 import pytest
-from helpers import TINY_PHASES
+from helpers import TINY_PHASES, fit
+from omegaconf import OmegaConf
 
-from spinbayes.runs import train
+from spinbayes.errors import UserError
+from spinbayes.runs.build import build, build_method
+from spinbayes.runs.compatibility import check_combination
 from spinbayes.runs.options import CONF
-from spinbayes.runs.results import Results
 
 OPTIONS = {group.name: sorted(file.stem for file in group.glob("*.yaml")) for group in CONF.iterdir() if group.is_dir()}
 IMAGES = "data.n_train=32 data.n_val=8 data.n_test=16"
@@ -117,18 +119,32 @@ def test_out_of_distribution_scores(commands, options_for, real):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("data", DATA)
-def test_every_valid_combination_runs_and_every_other_is_refused(commands, options_for, monkeypatch, data):
-    """Each is set up and trained by train.py. The report, which the tests above cover, gives way to two draws."""
+@pytest.mark.parametrize("name", DATA)
+def test_every_valid_combination_fits_and_every_other_is_refused(options_for, name):
+    """Composing each of the thousands takes too long, so each group's options are composed once and then mixed."""
 
-    def predict(method, data, *_):
-        assert method.draws(data.split("test").inputs, 2).isfinite().all()
-        return Results(metrics={"finished": 1})
+    def composed(net="neuron", prior="normal", method="map"):
+        words = options_for(name, net, prior, method).split() + ["data.task=phases"] * (name == "files")
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            return OmegaConf.to_container(hydra.compose("train", words), resolve=True)
 
-    monkeypatch.setattr(train, "assess", predict)
-    for combination in itertools.product([data], OPTIONS["net"], OPTIONS["prior"], OPTIONS["method"]):
-        if is_valid(*combination):
-            assert commands.metrics(commands.train(options_for(*combination)))["finished"], combination
+    base = composed()
+    parts = {
+        group: {own: composed(**{group: own})[group] for own in OPTIONS[group]} for group in ("net", "prior", "method")
+    }
+    data = build(OmegaConf.create(base), "data")
+    for choice in itertools.product(*parts.values()):
+        choices = dict(zip(parts, choice, strict=True))
+        config = OmegaConf.create(
+            base | {group: parts[group][own] for group, own in choices.items()} | {"choices": choices}
+        )
+        if choices["method"] == "dropout" and "dropout" in config.net:
+            config.net.dropout = 0.2
+        try:
+            check_combination(config, data.task)
+            method = build_method(config, data.problem)
+        except UserError:
+            assert not is_valid(name, *choice), choice
         else:
-            assert commands.refusal(f"{options_for(*combination)} run_dir=refused").startswith("Error: "), combination
-            assert not (commands.tmp_path / "work/refused").exists()
+            assert is_valid(name, *choice), choice
+            assert fit(method, data, 2).draws(data.split("test").inputs, 2).isfinite().all(), choice

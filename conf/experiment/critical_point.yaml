@@ -6,10 +6,13 @@ defaults:
 study:
   _target_: spinbayes.runs.critical_point.CriticalPoint
   sizes: [12, 16, 24, 32, 48, 64]
-  snapshots: 300000  # at each size
+  snapshots: 150000  # at each size
   draws: 5  # from the posterior
   seed: ${seed}
 
 suggested:
   learning_rate: 3e-2
   scale_learning_rate: 1e-2
+trainer:
+  max_steps: 600
+  val_check_interval: 300

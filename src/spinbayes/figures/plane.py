@@ -13,7 +13,9 @@ def _scatter(axis: Axes, points: np.ndarray, labels: np.ndarray) -> None:
     for label, (colour, marker) in enumerate([(BLUE, "o"), (RED, "^")]):
         own = points[labels == label][:250]
         size = 26 if len(points) < 100 else 9
-        axis.scatter(own[:, 0], own[:, 1], s=size, c=colour, marker=marker, edgecolors="white", linewidths=0.4, zorder=3)
+        axis.scatter(
+            own[:, 0], own[:, 1], s=size, c=colour, marker=marker, edgecolors="white", linewidths=0.4, zorder=3
+        )
 
 
 @styled()
@@ -26,7 +28,7 @@ def predictive_maps(
         maps = {"MAP, at activation 0, ±1, ±2": expit(mode_logit)} | maps
     figure, axes = panels(1, len(maps) + (len(draws) > 1), 3.2 * (len(maps) + (len(draws) > 1)), 3.1, squeeze=False)
     for axis, (title, probability) in zip(axes[0], maps.items(), strict=False):
-        shading = axis.contourf(*grid, probability, np.linspace(0, 1, 21), cmap="RdBu_r", alpha=0.55)
+        shading = axis.contourf(*grid, probability, np.linspace(0, 1, 21), cmap="RdBu_r", alpha=0.35)
         axis.contour(*grid, probability, expit([-2, -1, 0, 1, 2]), colors="black", linewidths=[0.4, 0.4, 1.2, 0.4, 0.4])
         axis.set(title=title)
     figure.colorbar(shading, ax=axis, ticks=[0, 0.5, 1], shrink=0.85)

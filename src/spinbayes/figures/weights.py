@@ -28,13 +28,14 @@ def layer_histograms(layers: list[LayerPosterior]) -> Figure:
             column[1].set_visible(False)
         elif rows == 2:
             widest = 1.1 * max(layer.prior_sd, layer.sd.max())
-            column[1].stairs(*np.histogram(layer.sd, bins, (0, widest)), fill=True, color=RED)
+            column[1].stairs(*np.histogram(layer.sd, 50, (0, widest)), fill=True, color=RED)
             column[1].axvline(layer.prior_sd, color=GREY, linestyle="--", linewidth=1, label="prior sd")
             column[1].set(xlabel="posterior sd")
     for axis in axes.flat:
         axis.set_yticks([])
         axis.spines["left"].set_visible(False)
-        axis.locator_params(axis="x", nbins=4)
+        axis.locator_params(axis="x", nbins=3)
+        axis.ticklabel_format(axis="x", scilimits=(-2, 3), useMathText=True)
     if rows == 2:
         figure.legend(*axes[1, -1].get_legend_handles_labels(), loc="outside lower right")
     return figure

@@ -25,3 +25,8 @@ def neighbour_table(lattice: Lattice, size: int) -> np.ndarray:
         steps += [(1, 1), (-1, -1)]
     sites = [(row + down) % size * size + (column + right) % size for down, right in steps]
     return np.stack(sites, axis=1).astype(np.uint32)
+
+
+def slots_of(neighbours: np.ndarray) -> tuple[int, ...]:
+    """A tuple with an entry for each neighbour. numba knows a tuple's length as it compiles, and unrolls the loop."""
+    return tuple(range(neighbours.shape[1]))

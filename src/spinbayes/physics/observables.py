@@ -4,6 +4,8 @@ import numba
 import numpy as np
 from scipy.signal import fftconvolve
 
+from spinbayes.physics.lattices import slots_of
+
 
 def magnetisation(spins: np.ndarray) -> np.ndarray:
     """Mean spin of each state: [state, ...] → [state]."""
@@ -13,17 +15,19 @@ def magnetisation(spins: np.ndarray) -> np.ndarray:
 
 def energy_per_site(spins: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """Energy per site at J = 1: [state, ...] and [site, neighbour] → [state]."""
-    return -_bond_sums(spins.reshape(len(spins), -1), neighbours) / (2 * len(neighbours))
+    return -_bond_sums(spins.reshape(len(spins), -1), neighbours.ravel(), slots_of(neighbours)) / (2 * len(neighbours))
 
 
 @numba.njit(cache=True, nogil=True)
-def _bond_sums(spins: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+def _bond_sums(spins: np.ndarray, table: np.ndarray, slots: tuple[int, ...]) -> np.ndarray:
     sums = np.empty(len(spins))
     for state in range(len(spins)):
         own, total = spins[state], 0
         for site in range(len(own)):
-            for k in range(neighbours.shape[1]):
-                total += own[site] * own[neighbours[site, k]]
+            field = 0
+            for k in range(len(slots)):
+                field += own[table[np.uint64(site * len(slots) + k)]]
+            total += own[site] * field
         sums[state] = total
     return sums
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numba
 import numpy as np
 
+from spinbayes.physics.lattices import slots_of
 from spinbayes.physics.splitmix import next_random
 
 WARM_UP_SWEEPS = 100
@@ -16,13 +18,14 @@ WARM_UP_SWEEPS = 100
 def _advance(
     spins: np.ndarray,
     neighbours: np.ndarray,
-    bond_threshold: np.uint64,
+    slots: tuple[int, ...],
+    bond_threshold: np.uint32,
     moves: int,
     random_state: np.ndarray,
     snapshots: np.ndarray,
 ) -> int:
     """Fill each row of `snapshots` after `moves` more cluster flips. Returns the number of spins flipped."""
-    n_sites, n_neighbours = neighbours.shape
+    n_sites, table = len(neighbours), neighbours.ravel()
     queue = np.empty(n_sites + 1, np.uint32)
     counter = random_state[0]
     flipped = 0
@@ -35,14 +38,16 @@ def _advance(
             queue[0] = start
             head, tail = np.uint64(0), np.uint64(1)
             while head < tail:
-                site = queue[head]
+                first = queue[head] * np.uint64(len(slots))
                 head += np.uint64(1)
-                for k in range(n_neighbours):
+                for k in range(len(slots)):
                     # No branch: whether a neighbour joins is a coin toss, which a CPU cannot predict.
-                    other = neighbours[site, k]
-                    counter, bits = next_random(counter)
+                    if k % 2 == 0:
+                        counter, bits = next_random(counter)
+                    other = table[first + np.uint64(k)]
                     spin = spins[other]
-                    joins = (spin == old) & (bits < bond_threshold)
+                    joins = (spin == old) & (np.uint32(bits) < bond_threshold)
+                    bits >>= np.uint64(32)
                     spins[other] = spin ^ (-2 * joins)
                     queue[tail] = other
                     tail += np.uint64(joins)
@@ -62,20 +67,19 @@ def sample_chain(
     """`count` snapshots at J = 1, [snapshot, site] of ±1, about `sweeps` flips of each spin apart."""
     n_sites = len(neighbours)
     spins = np.ones(n_sites, np.int8)  # a cold start cannot freeze into stripes
-    threshold = np.uint64(min(int(-math.expm1(-2 / temperature) * 2**64), 2**64 - 1))
+    threshold = np.uint32(min(round(-math.expm1(-2 / temperature) * 2**32), 2**32 - 1))
+    advance = partial(_advance, spins, neighbours, slots_of(neighbours), threshold)
     random_state = seed.generate_state(1, np.uint64)
     discarded = np.empty((1, n_sites), np.int8)
 
     # Stopping when enough spins have flipped would favour large clusters, so warm-up fixes the number of moves.
     moves = 8
-    while (flipped := _advance(spins, neighbours, threshold, moves, random_state, discarded)) < (
-        WARM_UP_SWEEPS * n_sites
-    ):
+    while (flipped := advance(moves, random_state, discarded)) < (WARM_UP_SWEEPS * n_sites):
         moves *= 2
     moves_apart = math.ceil(sweeps * n_sites * moves / flipped)
 
     snapshots = np.empty((count, n_sites), np.int8)
-    _advance(spins, neighbours, threshold, moves_apart, random_state, snapshots)
+    advance(moves_apart, random_state, snapshots)
     return snapshots
 
 

@@ -1,5 +1,6 @@
 """The options that ship with the package, and those that the user named."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ def targets_in(node: Any) -> list[Any]:
     return [target for child in node for target in targets_in(child)] if isinstance(node, list) else []
 
 
+@cache
 def group_targets(group: str) -> dict[str, str]:
     """The class behind each option of a group."""
     files = sorted((CONF / group).glob("*.yaml"))

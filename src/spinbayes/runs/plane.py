@@ -20,7 +20,7 @@ MAX_GROWTH_POINTS = 30  # beyond this, too few prior samples fit the data
 def report_plane(results: Results, method: Method, train: Split, n_draws: int) -> None:
     assert train.targets is not None
     model = method.model
-    side = torch.linspace(-1, 1, GRID) * 1.8 * train.inputs.abs().max()
+    side = torch.linspace(-1, 1, GRID) * 1.5 * train.inputs.abs().max()
     grid = torch.stack(torch.meshgrid(side, side, indexing="xy"))
     points = grid.flatten(1).T
     predictive = predict(method, Split(points), n_draws).predictive
@@ -37,8 +37,10 @@ def report_plane(results: Results, method: Method, train: Split, n_draws: int) -
     draws = predictive.draws[..., 1].unflatten(1, (GRID, GRID)).numpy()
     results.draw("plane", predictive_maps(grid.numpy(), draws, mode_logit, train.inputs.numpy(), train.targets.numpy()))
     distance = torch.cdist(points, train.inputs[:2_000]).min(dim=1).values
-    results.metrics["plane/epistemic_near"] = predictive.epistemic[distance < 0.2].mean().item()
-    results.metrics["plane/epistemic_far"] = predictive.epistemic[distance > 1.5].mean().item()
+    undecided = (predictive.mean[:, 1] - 0.5).abs() < 0.25
+    for place, there in {"near": distance < 0.2, "far": distance > 1.5}.items():
+        results.metrics[f"plane/epistemic_{place}"] = predictive.epistemic[there].mean().item()
+        results.metrics[f"boundary/epistemic_{place}"] = predictive.epistemic[there & undecided].mean().item()
 
 
 def _nearest_mode(model: BayesianModel, start: Tensor, inputs: Tensor, targets: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 NOISE_FLOOR = 1e-6  # the smallest noise sd, relative to the targets' sd, that float64 sums can resolve
 
@@ -64,8 +65,8 @@ class Statistics:
     def centred(self) -> Centred:
         """Hands over XᵀX without a copy, so it can be called once."""
         gram = self._fold_rows()
-        for row, total in zip(gram, self._feature_sum, strict=True):
-            row -= total * self._feature_sum / self.count
+        for j, total in enumerate(self._feature_sum):  # only the upper triangle was summed
+            gram[j:, j] = gram[j, j:] = gram[j, j:] - total * self._feature_sum[j:] / self.count
         del self._gram
         return Centred(self.count, gram, self._cross - self.mean_features * self._target_sum, self.square)
 
@@ -75,5 +76,6 @@ class Statistics:
         while self._rows:
             for block in np.array_split(rows := self._rows.pop()[0], 1 + len(rows) // 2**16):
                 single = block.astype(np.float32)  # sums of ±1 are exact in float32, at twice the speed
-                self._gram += single.T @ single
+                # SciPy's BLAS, like the solvers that follow: NumPy's own threads would spin against them.
+                self._gram += blas.ssyrk(1.0, single.T, lower=True).T
         return self._gram

@@ -82,7 +82,7 @@ def _from_arrays(path: Path, layout: Layout) -> States:
 
 
 def _from_text(path: Path, layout: Layout) -> States:
-    table = read_table(path)
+    table = read_table(path, ignore=layout.ignore)
     names, n_rows = table.names, len(table.values)
     _look_up(path, layout, names)
     kept = [index for index, name in enumerate(names) if name not in [*layout.named.values(), *layout.ignore]]

@@ -24,8 +24,8 @@ class Table:
     in_square_blocks: bool  # whether blank or comment lines cut it into several blocks, each as tall as it is wide
 
 
-def read_table(path: Path, digits_are_cells: bool = True) -> Table:
-    """With `digits_are_cells`, a line such as 0110 is four values and not one."""
+def read_table(path: Path, digits_are_cells: bool = True, ignore: tuple[str, ...] = ()) -> Table:
+    """With `digits_are_cells`, a line such as 0110 is four values and not one. Columns in `ignore` may hold text."""
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
             lines = [line.rstrip("\n").replace("−", "-").replace("\xa0", " ") for line in file]
@@ -52,10 +52,11 @@ def read_table(path: Path, digits_are_cells: bool = True) -> Table:
         rows = [row.replace(",", ".") for row in rows]  # with these separators a comma is a decimal mark
     rows = [row.rstrip(" \t,;") for row in rows]
 
-    values = _parse(path, rows, [number + 1 for number in numbers], delimiter)
-    width = values.shape[1]
-    heights = np.diff([-1, *np.flatnonzero(np.diff(numbers) > 1), len(numbers) - 1])
+    width = len(_cells(rows[0], delimiter))
     names = _header(lines[: numbers[0]], width, delimiter)
+    unread = [column for column, name in enumerate(names) if name in ignore]
+    values = _parse(path, rows, [number + 1 for number in numbers], delimiter, unread)
+    heights = np.diff([-1, *np.flatnonzero(np.diff(numbers) > 1), len(numbers) - 1])
     return Table(values, names, [number + 1 for number in numbers], len(heights) > 1 and bool(all(heights == width)))
 
 
@@ -98,10 +99,13 @@ def _is_data(line: str) -> bool:
     return len(numbers) > len(cells) / 2 and not counts_up
 
 
-def _parse(path: Path, rows: list[str], lines: list[int], delimiter: str | None) -> np.ndarray:
+def _parse(path: Path, rows: list[str], lines: list[int], delimiter: str | None, unread: list[int]) -> np.ndarray:
+    converters = dict.fromkeys(unread, lambda cell: 0) or None
     for dtype in (np.int8, np.float64):  # spins alone take an eighth of the memory, and parse faster
         try:
-            return np.loadtxt(rows, dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
+            return np.loadtxt(
+                rows, dtype, comments=None, converters=converters, delimiter=delimiter, quotechar='"', ndmin=2
+            )
         except ValueError as error:
             cause = error
     width = len(_cells(rows[0], delimiter))
@@ -110,17 +114,17 @@ def _parse(path: Path, rows: list[str], lines: list[int], delimiter: str | None)
         if len(cells) != width:
             raise UserError(f"{path}, line {line}: {len(cells)} values, where line {lines[0]} has {width}")
         for column, cell in enumerate(cells):
-            if _number(cell) is None or "," in cell:
+            if column not in unread and (_number(cell) is None or "," in cell):
                 found = f"{cell[:30]!r} is not a plain number" if cell else "the value is missing"
                 raise UserError(f"{path}, line {line}, column {column}: {found}")
     raise UserError(f"{path}: {cause}")
 
 
 def _header(preamble: list[str], width: int, delimiter: str | None) -> list[str]:
-    """The last line above the data that has a name for each column, commented out or not."""
+    """The last line above the data that has a different name for each column, commented out or not."""
     for line in reversed(preamble):
         bare = line.lstrip("#%/! ").rstrip(" \t,;")
         for separator in (delimiter or "\t", delimiter):
-            if len(names := _cells(bare, separator)) == width:
+            if len(names := _cells(bare, separator)) == len(set(names)) == width:
                 return names
     return [f"column{index}" for index in range(width)]
