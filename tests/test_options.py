@@ -103,11 +103,8 @@ def test_every_option_composes():
         "snapshots linear normal sandwich",
     ],
 )
-def test_a_method_reloads_and_predicts_the_same(commands, options_for, real, monkeypatch, combination):
-    data = combination.split()[0]
+def test_a_method_reloads_and_predicts_the_same(commands, options_for, combination):
     run = commands.train(options_for(*combination.split()))
-    if data in REAL:
-        monkeypatch.setenv("SPINBAYES_DATA", str(real(REAL[data]).parent))
     again = commands.metrics(commands.evaluate(run))
     assert again == {name: commands.metrics(run)[name] for name in again}
 

@@ -83,8 +83,8 @@ def _with_changes(config: DictConfig, asked: DictConfig) -> DictConfig:
                     OmegaConf.to_container(asked[group], resolve=True),
                     choices[group],
                 )
-            elif config.get(group) and "root" in config[group]:
-                config[group].root = None  # where this machine keeps its data
+            elif (root := OmegaConf.select(config, f"{group}.root")) and not Path(root).expanduser().is_dir():
+                config[group].root = None  # the run came from another machine
     config.mc.predict = config.mc.predict if asked.mc.predict is None else asked.mc.predict
     if not choices["data"]:
         for key, value in asked.get("data", {}).items():
