@@ -11,7 +11,7 @@ TC = 2.269185
 
 def test_a_small_study_with_another_coupling_and_lopsided_windows(drawing_commands):
     run = drawing_commands.train(
-        "experiment=critical_point study.sizes=[8,12,16] study.snapshots=15000 study.draws=3 "
+        "experiment=critical_point study.sizes=[8,12,16,24] study.snapshots=15000 study.draws=3 "
         "data.size=12 data.coupling=1.37 "
         "data.ordered_below=2.2 data.disordered_above=3.3 data.n_train=3000 "
         "data.n_val=100 data.n_test=100 data.n_critical=0 trainer.max_steps=150"
@@ -22,7 +22,7 @@ def test_a_small_study_with_another_coupling_and_lopsided_windows(drawing_comman
     parts = [metrics[f"tc/{source}_sd"] for source in ("posterior", "monte_carlo", "extrapolation")]
     assert min(parts) > 0
     assert metrics["tc/high"] - metrics["tc/mean"] == pytest.approx(1.96 * np.linalg.norm(parts), rel=1e-3)
-    assert set(pd.read_csv(run / "cumulants.csv")["size"]) == {8, 12, 16}
+    assert set(pd.read_csv(run / "cumulants.csv")["size"]) == {8, 12, 16, 24}
 
 
 @pytest.fixture
