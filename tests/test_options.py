@@ -57,8 +57,9 @@ def is_valid(data, net, prior, method):
     ten_classes = "mnist" in data
     nets = {"mlp", "neuron"} | ({"lenet5"} if data not in ("moons", "blobs") else set())
     nets |= {"periodic"} if data in ("ising2d", "mehta", "files") else set()
-    too_large = net == "lenet5" or (net == "neuron" and ten_classes)
-    if (method == "nuts" and too_large) or (method == "dropout" and net in ("neuron", "periodic")):
+    if net == "neuron" and ten_classes and method in ("nuts", "laplace"):  # 7,850 weights
+        return False
+    if (method == "nuts" and net == "lenet5") or (method == "dropout" and net in ("neuron", "periodic")):
         return False
     return net in nets and prior in priors.get(method, ())
 

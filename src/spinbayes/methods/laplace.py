@@ -21,7 +21,7 @@ from spinbayes.methods.regression import prior_mean
 from spinbayes.metrics.intervals import Marginals
 from spinbayes.validation import checked
 
-MAX_WEIGHTS = 8_000  # in the covariance matrix
+MAX_WEIGHTS = 5_000  # in the covariance matrix
 SMALL_NETWORK = 2_000
 
 
