@@ -119,6 +119,24 @@ def test_laplace_covariance_and_evidence_by_hand(subset, depth):
     torch.testing.assert_close(method.draws(inputs[:3], 3_000).std(dim=0), real.std(dim=0), rtol=0.1, atol=0)
 
 
+def test_laplace_with_hidden_layers_matches_laplace_torch():
+    from laplace import Laplace as Oracle
+
+    torch.manual_seed(0)
+    inputs, labels, net = torch.randn(40, 2), torch.arange(40) % 3, MLP((2,), 3, 1, 4, "tanh")
+    model = BayesianModel(net, Normal(0.5), Categorical(), (2,), 40)
+    method = fit(Laplace(model, learning_rate=0.05), Given(inputs + labels[:, None], labels, "classes"), 100)
+    net.load_state_dict(model.network.unflatten(method.loc.detach()))
+    oracle = Oracle(net.eval(), "classification", "all", "full", prior_precision=4.0)
+    oracle.fit(torch.utils.data.DataLoader(torch.utils.data.TensorDataset(inputs + labels[:, None], labels), 40))
+    place = model.network.unflatten(torch.arange(model.network.size))
+    order = torch.cat([place[name].flatten() for name, _ in net.named_parameters()])
+    torch.testing.assert_close(
+        method.root[order] @ method.root[order].T, oracle.posterior_covariance, rtol=0, atol=1e-4
+    )
+    assert method.log_evidence.item() == pytest.approx(oracle.log_marginal_likelihood().item(), abs=1e-3)
+
+
 def test_ensemble_members_differ_and_get_equal_say():
     model = BayesianModel(MLP((2,), 2), Normal(), Categorical(), (2,), 10)
     assert Ensemble(model, SVI, size=3).draws(torch.ones(4, 2), 7).shape == (9, 4, 1)

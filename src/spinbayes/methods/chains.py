@@ -44,7 +44,7 @@ class Chains(OnePass):
 
     def convergence(self) -> tuple[float, float]:
         """The worst split R-hat and the smallest effective sample size."""
-        series = self.monitored().double().cpu()
+        series = self.monitored().cpu().double()
         series = series[..., series.flatten(0, 1).std(dim=0) > 0]  # a weight that is always 0 has neither
         if not series.numel():
             return 1.0, float(self.chains[..., 0].numel())

@@ -82,16 +82,18 @@ class Laplace(MAP):
         train, likelihood = self.training_split(), self.model.likelihood
         assert train.targets is not None
         # In units of the prior's sds, where the prior's own curvature is the identity.
-        scale = self.model.prior_scale[self.covered].double()
-        curvature, log_likelihood = torch.zeros_like(self.root, dtype=torch.float64), 0.0
+        scale = self.model.prior_scale[self.covered].cpu().double()
+        curvature, log_likelihood = scale.new_zeros(self.root.shape), 0.0
         with self.predicting():
             for inputs, targets in zip(train.inputs.split(128), train.targets.split(128), strict=True):
                 slopes, outputs = self._linearise(inputs, likelihood.whitened)
-                curvature += slopes.flatten(0, 1).T @ slopes.flatten(0, 1)
+                curvature += (slopes.flatten(0, 1).T @ slopes.flatten(0, 1)).cpu()
                 log_likelihood += likelihood(outputs).log_prob(targets.to(self.device)).sum().item()
         eigenvalues, axes = torch.linalg.eigh(curvature * scale * scale[:, None])
         eigenvalues = eigenvalues.clamp(min=0)
-        distance = ((self.loc - scale.new_tensor(prior_mean(self.model)))[self.covered] / scale).square().sum().item()
+        distance = (
+            ((self.loc.cpu() - scale.new_tensor(prior_mean(self.model)))[self.covered] / scale).square().sum().item()
+        )
 
         def log_evidence(log_factor: float) -> float:
             variance = math.exp(2 * log_factor)

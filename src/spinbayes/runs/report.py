@@ -9,7 +9,7 @@ from spinbayes.runs.console import format_cell
 from spinbayes.runs.results import Results
 from spinbayes.storage import write_text
 
-SHOWN_TABLES = ("summary", "over_seeds", "audit")
+SHOWN_TABLES = ("over_seeds", "summary", "audit")
 
 
 def write_report(folder: Path, results: Results, title: str, command: str, config: str) -> None:
@@ -19,7 +19,7 @@ def write_report(folder: Path, results: Results, title: str, command: str, confi
         command=command,
         config=config,
         results=results,
-        tables={name: table for name, table in results.tables.items() if name in SHOWN_TABLES},
+        tables={name: results.tables[name] for name in SHOWN_TABLES if name in results.tables},
         images={name: base64.b64encode(png).decode() for name, png in results.figures.items()},
         cell=format_cell,
     )

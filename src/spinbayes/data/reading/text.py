@@ -5,6 +5,7 @@ import gzip
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +101,7 @@ def _is_data(line: str) -> bool:
 
 
 def _parse(path: Path, rows: list[str], lines: list[int], delimiter: str | None, unread: list[int]) -> np.ndarray:
-    converters = dict.fromkeys(unread, lambda cell: 0) or None
+    converters: Any = dict.fromkeys(unread, lambda cell: 0) or None
     for dtype in (np.int8, np.float64):  # spins alone take an eighth of the memory, and parse faster
         try:
             return np.loadtxt(
