@@ -3,9 +3,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spinbayes.kernels.conv_pool import conv_pool_relu
+from spinbayes.kernels.matmul import bmm
 from spinbayes.nets.fourier import FourierConv2d
 from spinbayes.nets.lenet5 import LeNet5
 from spinbayes.nets.periodic import Periodic
+
+
+def assert_same_function(ours, plain, leaves):
+    upstream = torch.randn_like(plain)
+    for found, expected in zip(*([y, *torch.autograd.grad(y, leaves, upstream)] for y in (ours, plain)), strict=True):
+        torch.testing.assert_close(found, expected, rtol=0, atol=1e-5 * expected.abs().max().item())
 
 
 def test_lenet_has_the_published_number_of_kernel_weights():
@@ -31,13 +39,40 @@ def test_lenet_has_the_values_and_gradients_of_the_textbook_network(height, widt
 @given(st.integers(1, 12), st.integers(1, 12), st.sampled_from([3, 5]))
 def test_fourier_convolution_equals_the_direct_one(height, width, kernel):
     torch.manual_seed(0)
-    layer = FourierConv2d(3, 4, kernel).double()
-    images = torch.randn(16, 3, height, width, dtype=torch.float64, requires_grad=True)
-    ours, direct = layer(images), torch.nn.Conv2d.forward(layer, images)
-    torch.testing.assert_close(ours, direct)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(y.sin().sum(), [images, *layer.parameters()]) for y in (ours, direct))
-    )
+    layer, images = FourierConv2d(3, 40, kernel), torch.randn(16, 3, height, width, requires_grad=True)
+    assert_same_function(layer(images), torch.nn.Conv2d.forward(layer, images), [images, *layer.parameters()])
+
+
+@given(st.integers(2, 13), st.integers(2, 13), st.integers(1, 9), st.integers(1, 35), st.booleans())
+def test_fused_block_equals_convolution_pooling_and_relu(height, width, n_in, n_out, tied):
+    torch.manual_seed(0)
+    shapes, f = [(3, n_in, height, width), (n_out, n_in, 5, 5), (n_out,)], torch.nn.functional
+    # Small whole numbers tie within a window, as spins do, and the same pixel must win.
+    leaves = [(torch.randn(shape).round() if tied else torch.randn(shape)).requires_grad_() for shape in shapes]
+    assert_same_function(conv_pool_relu(*leaves), f.max_pool2d(f.conv2d(*leaves, padding=2), 2).relu(), leaves)
+
+
+def test_fused_block_does_not_hide_a_diverged_weight():
+    kernel = torch.ones(2, 1, 5, 5)
+    kernel[0, 0, 0, 0] = torch.nan
+    pooled = conv_pool_relu(torch.ones(1, 1, 4, 4), kernel, torch.zeros(2))
+    assert pooled[:, 0].isnan().all() and pooled[:, 1].isfinite().all()
+
+
+@given(st.tuples(*[st.integers(1, limit) for limit in (3, 20, 40, 70)]), *[st.permutations(range(3))] * 2)
+def test_matrix_product_equals_torchs_in_any_layout(sizes, left_order, right_order):
+    torch.manual_seed(0)
+    batch, rows, inner, columns = sizes
+    left = torch.empty_permuted((batch, rows + 4, inner), left_order).normal_().requires_grad_()
+    right = torch.empty_permuted((batch, inner, columns + 28), right_order).normal_().requires_grad_()
+    assert_same_function(bmm(left, right), left @ right, [left, right])
+
+
+def test_tuned_layers_refuse_inputs_of_the_wrong_shape():
+    with pytest.raises(ValueError, match="does not fit"):
+        LeNet5((1, 8, 8), 2)(torch.ones(16, 3, 8, 8))
+    with pytest.raises(RuntimeError):
+        LeNet5((1, 8, 8), 2)(torch.ones(16, 1, 4, 4))
 
 
 @pytest.mark.parametrize(("size", "patch", "stride"), [(8, 2, 2), (14, 5, 2), (9, 3, 1)])

@@ -14,5 +14,5 @@ suggested:
   learning_rate: 3e-2
   scale_learning_rate: 1e-2
 trainer:
-  max_steps: 600
-  val_check_interval: 300
+  max_steps: 3000
+  val_check_interval: 1000

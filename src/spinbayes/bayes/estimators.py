@@ -5,20 +5,35 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from spinbayes.bayes.network import Network
 from spinbayes.bayes.noise import normal_like, signs
+from spinbayes.nets.dense import Dense
 from spinbayes.nets.fourier import FourierConv2d
 
 EstimatorName = Literal["shared", "local", "flipout"]
 Apply = Callable[[Tensor, Tensor], Tensor]  # a layer without its bias: (kernel, inputs) → outputs
 
 # Exact types: a subclass may do more than multiply by its kernel.
-_KINDS = {"shared": (), "local": (nn.Linear,), "flipout": (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, FourierConv2d)}
+_DENSE, _CONVOLUTIONS = (nn.Linear, Dense), (nn.Conv1d, nn.Conv2d, nn.Conv3d, FourierConv2d)
+_KINDS = {"shared": (), "local": _DENSE, "flipout": _DENSE + _CONVOLUTIONS}
+
+
+class _Square(torch.autograd.Function):
+    """`Tensor.square`, whose gradient takes three passes over memory where this takes one."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor) -> Tensor:
+        context.save_for_backward(values)
+        return values * values
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> Tensor:
+        return torch.addcmul(upstream.new_zeros(()), upstream, context.saved_tensors[0], value=2)
 
 
 def _random_signs(like: Tensor) -> Tensor:
@@ -33,7 +48,7 @@ def _flipout(apply: Apply, inputs: Tensor, outputs: Tensor, deviation: Tensor) -
 
 def _local(apply: Apply, inputs: Tensor, outputs: Tensor, scale: Tensor) -> Tensor:
     """Noise drawn in the layer's outputs, where it is normal too (Kingma et al., arXiv:1506.02557)."""
-    sd = (apply(scale.square(), inputs.square()) + 1e-16).sqrt()  # the root has no gradient at 0
+    sd = (apply(_Square.apply(scale), _Square.apply(inputs)) + 1e-16).sqrt()  # the root has no gradient at 0
     return torch.addcmul(outputs, sd, normal_like(outputs))
 
 

@@ -19,7 +19,7 @@ from spinbayes.errors import UserError
 from spinbayes.metrics.intervals import Marginals
 
 # Inputs go through the network in chunks of about this many values, which keeps activations in the CPU's cache.
-VALUES_PER_CHUNK = 200_000
+VALUES_PER_CHUNK = 400_000
 
 
 class Method(lightning.LightningModule):

@@ -7,19 +7,24 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from spinbayes.errors import UserError
+from spinbayes.kernels.conv_pool import conv_pool_relu
+from spinbayes.kernels.launch import suits
 from spinbayes.memory import require_memory
+from spinbayes.nets.dense import Dense
 from spinbayes.nets.fourier import FourierConv2d
 from spinbayes.validation import checked
 
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 
 
-def _pool(images: Tensor) -> Tensor:
-    """2 × 2 max-pooling. With no gradient to route there is no need to find where each maximum lies."""
-    if images.requires_grad:
-        return nn.functional.max_pool2d(images, 2)
-    rows = torch.maximum(images[..., :-1:2, :], images[..., 1::2, :])
-    return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
+def _block(conv: nn.Conv2d, images: Tensor) -> Tensor:
+    """Convolution, 2 × 2 max-pooling and ReLU, with channels last in memory."""
+    hooked = conv._forward_hooks or conv._forward_pre_hooks  # as by Flipout, which needs the pixels before pooling
+    if not hooked and conv.bias is not None and suits(images, conv.weight, conv.bias):
+        return conv_pool_relu(images, conv.weight, conv.bias)
+    # With one channel, torch takes the layout from strides that `contiguous` would leave alone.
+    images = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
+    return nn.functional.max_pool2d(conv(images), 2).relu()
 
 
 class LeNet5(nn.Module):
@@ -44,16 +49,13 @@ class LeNet5(nn.Module):
         self.conv1 = nn.Conv2d(channels, 6, 5, padding=2)
         self.conv2 = nn.Conv2d(6, 16, 5, padding=2)
         self.conv3 = FourierConv2d(16, 120, 5)
-        self.dense1 = nn.Linear(n_features, 84)
+        self.dense1 = Dense(n_features, 84)
         self.dense2 = nn.Linear(84, n_classes)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.binary_inputs:
             images = (images + 1) / 2
-        # Channels-last suits oneDNN, and pooling before the ReLU gives the same values from a quarter of the work.
-        hidden = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
-        hidden = _pool(self.conv1(hidden)).relu()
-        hidden = _pool(self.conv2(hidden)).relu()
+        hidden = _block(self.conv2, _block(self.conv1, images))
         hidden = self.conv3(hidden).permute(0, 2, 3, 1).flatten(1).relu()
         return self.dense2(self.dropout(self.dense1(hidden).relu()))
