@@ -9,6 +9,7 @@ from workers import HERE, Worker, print_table
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rounds", type=int, default=3, help="turns for each contender at batch 128")
 parser.add_argument("--quick", action="store_true", help="only 28 × 28 and 40 × 40, at batch 128")
+parser.add_argument("--real-data", action="store_true", help="also time whole fits on MNIST and Mehta's files")
 options = parser.parse_args()
 
 PEERS = HERE.parent / ".venv-peers"
@@ -31,6 +32,8 @@ CONTENDERS = {
     "deterministic": ([on_torch], "deterministic"),
 }
 BAYESIAN_PEERS = list(CONTENDERS)[2:-1]
+USUAL = [(28, 128), (40, 128)]
+tfp_step = {}
 
 
 def measure(function, contenders, rounds, **cell):
@@ -49,13 +52,12 @@ def lead(seconds, name, over):
 
 
 def training_rows():
-    cells = [(28, 128), (40, 128)] + [(28, 32), (28, 512), (40, 32), (40, 512), (128, 32), (128, 128)] * (
-        not options.quick
-    )
-    for size, batch in cells:
-        usual = batch == 128 and size < 128
-        steps = 20 if usual else max(3, 2_000_000 // (size**2 * batch) // 4)
+    others = [] if options.quick else [(28, 32), (28, 512), (40, 32), (40, 512), (128, 32), (128, 128), (128, 512)]
+    for size, batch in USUAL + others:
+        usual = (size, batch) in USUAL
+        steps = 20 if usual else max(2, 1_000_000 // (size**2 * batch))
         seconds = measure("step", CONTENDERS, options.rounds if usual else 1, size=size, batch=batch, steps=steps)
+        tfp_step[size, batch] = seconds["TFP Flipout"]
         ratios = [
             lead(seconds, "spinbayes", ["TFP Flipout"]),
             lead(seconds, "spinbayes", BAYESIAN_PEERS),
@@ -65,18 +67,20 @@ def training_rows():
 
 
 def prediction_rows(contenders):
-    for size, images, draws in [(28, 2048, 10), (40, 2048, 10)] + [(40, 256, 200), (128, 128, 10)] * (
-        not options.quick
-    ):
-        seconds = measure(
-            "predict", contenders, options.rounds if images > 256 else 1, size=size, images=images, draws=draws
-        )
-        yield [
-            size,
-            draws,
-            *(f"{1 / value:,.0f}" for value in seconds.values()),
-            lead(seconds, "spinbayes", BAYESIAN_PEERS),
-        ]
+    others = [] if options.quick else [(28, 512, 200), (40, 512, 200), (128, 128, 10), (128, 48, 200)]
+    for size, images, draws in [(28, 2048, 10), (40, 2048, 10), *others]:
+        rounds = options.rounds if images > 512 else 1
+        seconds = measure("predict", contenders, rounds, size=size, images=images, draws=draws)
+        rates = (f"{1 / value:,.0f}" for value in seconds.values())
+        yield [size, images, draws, *rates, lead(seconds, "spinbayes", BAYESIAN_PEERS)]
+
+
+def goal_rows():
+    """TFP's time is its step time here, times the steps that it is known to need."""
+    for overrides, size, tfp_steps in [("data=mehta", 40, 5_100), ("data=mnist trainer.max_steps=1000", 28, 4_700)]:
+        found, theirs = ours("fit", variant=overrides), tfp_steps * tfp_step[size, 128]
+        scores = (f"{found[name]:.4f}" for name in ("train/neg_elbo", "val/nll", "test/nll"))
+        yield [f"`{overrides}`", *scores, f"{found['fit']:.1f}", f"{theirs:.0f}", f"{theirs / found['fit']:.1f}×"]
 
 
 print(f"Matrix multiplication runs at {on_torch('gigaflops'):.0f} GFLOP/s.\n\nMilliseconds for a training step:\n")
@@ -84,7 +88,7 @@ print_table(["L", "batch", *CONTENDERS, "over TFP", "over the fastest peer", "Fl
 
 print("Predictions, in draws × images a second:\n")
 predictors = {name: entry for name, entry in CONTENDERS.items() if name != "spinbayes Flipout"}
-print_table(["L", "draws", *predictors, "over the fastest peer"], prediction_rows(predictors))
+print_table(["L", "images", "draws", *predictors, "over the fastest peer"], prediction_rows(predictors))
 
 print("A step under each prior, at L = 40 and batch 128:\n")
 priors = {
@@ -95,3 +99,7 @@ print_table(
     ["prior", "ms", "over normal"],
     ([name, f"{1000 * t:.0f}", f"{t / times['normal']:.2f}×"] for name, t in times.items()),
 )
+
+if options.real_data:
+    print("Whole fits:\n")
+    print_table(["run", "−ELBO/N", "validation NLL", "test NLL", "seconds", "TFP's seconds", "over TFP"], goal_rows())

@@ -31,7 +31,7 @@ def step(size, batch, steps, variant):
         cli.train,
         *f"data.size={size} data.batch_size={batch} data.n_train=2048 data.root={SCRATCH.name}".split(),
         *["data.n_val=12", "data.n_test=12", "data.n_critical=0", "mc.predict=2"],
-        *f"trainer.max_steps={steps + every + 1} trainer.log_every_n_steps={every}".split(),
+        *f"trainer.max_steps={steps + every + 2} trainer.log_every_n_steps={every}".split(),
         *variant.split(),
     )
     events = EventAccumulator(str(runs[size])).Reload().Scalars("train/loss")[1:]
@@ -44,4 +44,10 @@ def predict(size, images, draws, variant):
     return json.loads((run(cli.evaluate, *options) / "seconds.json").read_text())["predict"] / (images * draws)
 
 
-serve(step, predict)
+def fit(variant):
+    """A whole run's timings and metrics."""
+    folder = run(cli.train, *variant.split())
+    return json.loads((folder / "seconds.json").read_text()) | json.loads((folder / "metrics.json").read_text())
+
+
+serve(step, predict, fit)

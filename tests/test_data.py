@@ -112,3 +112,13 @@ def test_shifts_move_whole_images_by_at_most_the_limit():
     moved = Images(max_shift=2).augment(images, np.random.default_rng(0)).nonzero()
     assert len(moved) == 300
     assert {tuple(place) for place in moved[:, 2:].tolist()} == {(i, j) for i in range(2, 7) for j in range(2, 7)}
+
+
+def test_warping_moves_a_point_by_the_stated_share_of_its_distance_from_the_centre():
+    images = torch.zeros(2_000, 1, 41, 41)
+    images[..., 19:22, 29:32] = 1
+    warped = Images(warp=0.05).augment(images, np.random.default_rng(0))[:, 0]
+    for axis, centre in ((2, 20), (1, 30)):
+        places = warped.sum(dim=axis) @ torch.arange(41.0) / warped.sum(dim=(1, 2))
+        assert places.mean() == pytest.approx(centre, abs=0.1)
+        assert places.std() == pytest.approx(0.05 * 10, rel=0.1)

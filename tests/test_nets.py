@@ -59,7 +59,7 @@ def test_fused_block_does_not_hide_a_diverged_weight():
     assert pooled[:, 0].isnan().all() and pooled[:, 1].isfinite().all()
 
 
-@given(st.tuples(*[st.integers(1, limit) for limit in (3, 20, 40, 70)]), *[st.permutations(range(3))] * 2)
+@given(st.tuples(*[st.integers(1, limit) for limit in (3, 20, 40, 600)]), *[st.permutations(range(3))] * 2)
 def test_matrix_product_equals_torchs_in_any_layout(sizes, left_order, right_order):
     torch.manual_seed(0)
     batch, rows, inner, columns = sizes

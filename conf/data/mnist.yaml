@@ -6,6 +6,7 @@ data:
   n_val: 5000
   n_test: 10000
   max_shift: 0  # pixels by which training images are moved at random
+  warp: 0.0  # the sd of the random matrix, added to the identity, that turns, stretches and shears them
   batch_size: 128
   seed: ${seed}
   root: null  # $SPINBAYES_DATA, else the user's cache folder

@@ -32,11 +32,12 @@ class Images(Data):
         batch_size: PositiveInt = 128,
         seed: NonNegativeInt = 0,
         root: str | None = None,
+        warp: Annotated[float, Field(ge=0, le=0.5)] = 0.0,
     ) -> None:
         super().__init__(batch_size, seed)
         if n_train + n_val > 60_000:
             raise UserError(f"data.n_train + data.n_val is {n_train + n_val:,}, and {name} has 60,000 images for both")
-        self.source, self.max_shift, self.root = name, max_shift, data_root(root)
+        self.source, self.max_shift, self.warp, self.root = name, max_shift, warp, data_root(root)
         order = torch.from_numpy(np.random.default_rng(seed).permutation(60_000))
         self.rows = {"train": order[:n_train], "val": order[-n_val:], "test": torch.arange(n_test)}
 
@@ -56,7 +57,12 @@ class Images(Data):
         return Split(images.data[rows].unsqueeze(1) * PIXEL_SCALE, images.targets[rows])
 
     def augment(self, inputs: Tensor, generator: np.random.Generator) -> Tensor:
-        """Move each image of [image, 1, H, W] by up to `max_shift` pixels each way."""
+        """Turn, stretch and shear each image of [image, 1, H, W] by `warp`, and move it by up to `max_shift`."""
+        if self.warp:
+            maps = np.zeros((len(inputs), 2, 3), np.float32)
+            maps[..., :2] = generator.normal(np.eye(2), self.warp, (len(inputs), 2, 2))
+            grid = torch.nn.functional.affine_grid(torch.from_numpy(maps), list(inputs.shape), align_corners=False)
+            inputs = torch.nn.functional.grid_sample(inputs, grid, align_corners=False)
         if not self.max_shift:
             return inputs
         height, width = inputs.shape[-2:]

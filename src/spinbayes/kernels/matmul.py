@@ -11,6 +11,7 @@ from spinbayes.kernels.launch import launch
 from spinbayes.kernels.simd import LANES, fma, load, splat, splat_from, store
 
 ROWS, COLUMNS = 6, 2 * LANES  # a tile of sums that stays in registers
+BAND = 256  # the columns of one job
 MAX_INNER = 512  # past this a tile's columns leave the fastest cache
 
 
@@ -24,25 +25,25 @@ def _add(sums: Any, left: np.ndarray, at: int, right: Any) -> Any:
 def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """The last tile of a row or a column overlaps the one before it."""
     n_rows, n_columns = out.shape[1:]
-    strips, down = -(-n_columns // COLUMNS), left.strides[1] // 4
-    for job in numba.prange(len(out) * strips):
-        batch, strip = divmod(np.int64(job), strips)
-        column = min(strip * COLUMNS, n_columns - COLUMNS)
-        for first in range(0, n_rows, ROWS):
-            row = min(first, n_rows - ROWS)
-            at = (batch * left.strides[0] + row * left.strides[1]) // 4
-            by = batch * right.strides[0] // 4 + column
-            a = b = c = d = e = f = (splat(0), splat(0))
-            for _ in range(left.shape[2]):
-                pair = load(right, by), load(right, by + LANES)
-                a, b = _add(a, left, at, pair), _add(b, left, at + down, pair)
-                c, d = _add(c, left, at + 2 * down, pair), _add(d, left, at + 3 * down, pair)
-                e, f = _add(e, left, at + 4 * down, pair), _add(f, left, at + 5 * down, pair)
-                at, by = at + left.strides[2] // 4, by + right.strides[1] // 4
-            for number, sums in enumerate((a, b, c, d, e, f), row):
-                to = (batch * out.strides[0] + number * out.strides[1]) // 4 + column
-                store(out, to, sums[0])
-                store(out, to + LANES, sums[1])
+    bands, down = -(-n_columns // BAND), left.strides[1] // 4
+    for job in numba.prange(len(out) * bands):
+        batch, band = divmod(np.int64(job), bands)
+        for first_row in range(0, n_rows, ROWS):
+            for first_column in range(band * BAND, min((band + 1) * BAND, n_columns), COLUMNS):
+                row, column = min(first_row, n_rows - ROWS), min(first_column, n_columns - COLUMNS)
+                at = (batch * left.strides[0] + row * left.strides[1]) // 4
+                by = batch * right.strides[0] // 4 + column
+                a = b = c = d = e = f = (splat(0), splat(0))
+                for _ in range(left.shape[2]):
+                    pair = load(right, by), load(right, by + LANES)
+                    a, b = _add(a, left, at, pair), _add(b, left, at + down, pair)
+                    c, d = _add(c, left, at + 2 * down, pair), _add(d, left, at + 3 * down, pair)
+                    e, f = _add(e, left, at + 4 * down, pair), _add(f, left, at + 5 * down, pair)
+                    at, by = at + left.strides[2] // 4, by + right.strides[1] // 4
+                for number, sums in enumerate((a, b, c, d, e, f), row):
+                    to = (batch * out.strides[0] + number * out.strides[1]) // 4 + column
+                    store(out, to, sums[0])
+                    store(out, to + LANES, sums[1])
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:

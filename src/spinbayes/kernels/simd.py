@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
 
 LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+intrinsic: Any = extending.intrinsic  # its annotations keep the first argument, which callers do not pass
 Typed = tuple[Any, Callable[..., Any]]  # a signature, and what writes the instructions
 
 
@@ -21,8 +21,8 @@ class _VectorType(types.Type):
         super().__init__(f"float32x{LANES}")
 
 
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
+@extending.register_model(_VectorType)
+class _VectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOATS)
 
