@@ -1,6 +1,7 @@
 """Sweeps, launchers, DDP, resuming and installing."""
 
 import gc
+import json
 import os
 import random
 import signal
@@ -107,22 +108,29 @@ def test_a_finished_closed_form_run_resumes_to_the_same_results(commands):
 
 @pytest.mark.slow
 def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
-    options = f"{TINY} trainer.max_steps=700 trainer.val_check_interval=20 trainer.limit_val_batches=0"
-    # The figures made while training would otherwise be where nearly every kill lands.
-    launch = [
-        sys.executable,
-        "-c",
-        "from spinbayes import cli; from spinbayes.runs import fit; fit._show_progress = lambda *_: None; cli.train()",
+    options = f"{TINY} trainer.max_steps=1500 trainer.val_check_interval=20 trainer.limit_val_batches=0"
+    program = [
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)",  # a background shell ignores it
+        # The figures made while training would otherwise be where nearly every kill lands.
+        "from spinbayes.runs import fit; fit._show_progress = lambda *_: None",
+        "from spinbayes import cli; cli.train()",
     ]
+    launch = [sys.executable, "-c", "\n".join(program)]
     subprocess.run([*launch, *options.split(), f"run_dir={tmp_path}/whole"], check=True, capture_output=True)
+    longest_wait = json.loads((tmp_path / "whole/seconds.json").read_text())["fit"] / 60
     cut, moments = tmp_path / "cut", random.Random(0)
+
+    def written(pattern):
+        return {(file, file.stat().st_mtime_ns) for file in cut.glob(pattern)}
+
     for kill in range(20):
-        before = set(cut.glob("events.*"))
+        sign = "checkpoints/last.ckpt" if kill % 4 else "events.*"  # that it is training, or still starting
+        before = written(sign)
         words = [f"resume={cut}"] if kill else [*options.split(), f"run_dir={cut}"]
         with subprocess.Popen([*launch, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            while process.poll() is None and set(cut.glob("events.*")) == before:
-                time.sleep(0.02)
-            time.sleep(moments.uniform(0, 0.8))
+            while process.poll() is None and written(sign) == before:
+                time.sleep(0.01)
+            time.sleep(moments.uniform(0, longest_wait))
             process.send_signal(moments.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
         assert process.returncode != 0
     assert torch.load(cut / "checkpoints/last.ckpt", weights_only=True)["global_step"] > 0

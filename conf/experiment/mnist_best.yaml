@@ -1,5 +1,5 @@
 # @package _global_
-# Four LeNet-5s by SVI, with the KL weighted by 0.1 and images shifted by up to two pixels.
+# Five LeNet-5s by SVI, with the KL weighted by 0.1, on images that are warped and shifted by up to two pixels.
 defaults:
   - override /method: ensemble
   - override /method/member: svi
@@ -8,13 +8,14 @@ defaults:
 
 data:
   max_shift: 2
+  warp: 0.1
 method:
-  size: 4
+  size: 5
   member:
     estimator: shared
     kl_weight: 0.1
 suggested:
-  scale_learning_rate: 4e-4
+  scale_learning_rate: 2e-4
 trainer:
-  max_steps: 8000
-  val_check_interval: 2000
+  max_steps: 9000
+  val_check_interval: 3000

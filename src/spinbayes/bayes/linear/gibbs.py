@@ -11,6 +11,9 @@ import numpy as np
 from spinbayes.bayes.linear.statistics import NOISE_FLOOR, Centred
 
 ALIKE = 0.8  # the correlation of two features above which their weights may trade places
+# With few states a chain can put everything down to noise, and never leave. So the first half of the warm-up caps an
+# unknown noise at a share of the energies' variance, falling between these two.
+COOLING = (0.3, 0.03)
 
 
 def sample_chains(
@@ -29,9 +32,10 @@ def sample_chains(
     chains, draws = shape
     weights, noise = np.empty((chains, warm_up + draws, len(sums.gram))), np.empty((chains, warm_up + draws))
     alike = _alike_pairs(sums.gram)
+    caps = np.geomspace(*COOLING, thin * warm_up // 2) * sums.square / sums.n_rows
 
     def run(chain: int, own: np.random.Generator) -> None:
-        _run_chain(*sums, levels, noise_variance or 0.0, alike, thin, own, weights[chain], noise[chain])
+        _run_chain(*sums, levels, noise_variance or 0.0, caps, alike, thin, own, weights[chain], noise[chain])
 
     with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
         list(pool.map(run, range(chains), generator.spawn(chains)))
@@ -67,6 +71,7 @@ def _run_chain(
     square: float,
     levels: np.ndarray,
     known_noise: float,
+    noise_caps: np.ndarray,
     alike: np.ndarray,
     thin: int,
     generator: np.random.Generator,
@@ -122,6 +127,8 @@ def _run_chain(
         if known_noise:
             # While warming up, the chain may still put down to noise what it has not yet explained.
             noise = max(known_noise, noise) if sweep < 20 else known_noise
+        elif sweep < len(noise_caps):
+            noise = min(noise, noise_caps[sweep])
         for j in range(n_weights):
             weight_draws[sweep // thin, j] = weights[j]
         noise_draws[sweep // thin] = noise
