@@ -230,3 +230,13 @@ def test_the_installed_package_trains_and_evaluates_a_users_own_net(tmp_path, so
             env=os.environ | {"PYTHONPATH": str(site)},
         )
     assert (tmp_path / "again/report.html").exists()
+
+
+@pytest.mark.slow
+def test_eleven_of_twelve_jobs_equal_their_runs_alone(commands):
+    rates = [1e30 if job == 4 else (job + 1) / 1_000 for job in range(12)]
+    sweep = commands.train(f"-m {TINY} method.learning_rate={','.join(map(str, rates))}")
+    table = pd.read_csv(sweep / "summary.csv")
+    assert table["status"].tolist() == ["ok"] * 4 + ["failed"] + ["ok"] * 7
+    for job in table.index[table["status"] == "ok"]:
+        assert_same_weights(commands.train(f"{TINY} method.learning_rate={rates[job]}"), sweep / str(job))
