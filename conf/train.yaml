@@ -33,9 +33,9 @@ likelihood:
 
 # Lightning's own options. Add any other with a plus: +trainer.max_time=00:01:00:00
 trainer:
-  max_steps: 250
+  max_steps: 350
   max_epochs: null
-  val_check_interval: 125  # steps between validations, checkpoints and TensorBoard figures
+  val_check_interval: 175  # steps between validations, checkpoints and TensorBoard figures
   check_val_every_n_epoch: null
   limit_val_batches: null  # 0 turns validation off
   log_every_n_steps: 10

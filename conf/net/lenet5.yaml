@@ -1,3 +1,10 @@
-_target_: spinbayes.nets.lenet5.LeNet5
-dropout: 0.0
-binary_inputs: false  # true feeds spins as 0 and 1
+# @package _global_
+net:
+  _target_: spinbayes.nets.lenet5.LeNet5
+  dropout: 0.0
+  binary_inputs: false  # true feeds spins as 0 and 1
+
+# Chosen by validation NLL on Ising snapshots, among settings with −ELBO/N under 0.3.
+suggested:
+  scale_learning_rate: 1e-2
+  layer_kl: 0.13

@@ -110,10 +110,13 @@ def scale(curves: dict[int, Curve]) -> Scaling:
     n_variants = len(curves[sizes[0]].cumulant)
     variants, resamples = slice(1, 1 + n_variants), slice(1 + n_variants, None)
     noise = np.array([values[0, resamples].std(axis=0) for values in (centres, log_widths)])
+    # Where one power of L does not describe the corrections, the fit drifts as the smallest size is left out.
+    subsets = [sizes >= smallest for smallest in sizes[: 2 if len(sizes) > MIN_SIZES else 1]]
     fits = np.array(
         [
-            [_fit(sizes, centre, width, 1 / noise, omega) for centre, width in zip(*own, strict=True)]
+            [_fit(sizes, centre, width, kept / noise, omega) for centre, width in zip(*own, strict=True)]
             for own in zip(centres, log_widths, strict=True)
+            for kept in subsets
             for omega in CORRECTIONS
         ]
     )  # [way, version, 2]
