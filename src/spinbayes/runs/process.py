@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def tune_process() -> None:
@@ -13,5 +13,5 @@ def tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         # By default each step's tensors go back to the kernel, and the next step pays for thousands of page faults.
         libc = ctypes.CDLL(None)
-        libc.mallopt(_MMAP_THRESHOLD, 32 * 2**20)
-        libc.mallopt(_TRIM_THRESHOLD, 512 * 2**20)
+        libc.mallopt(_MMAP_MAX, 0)
+        libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
