@@ -16,10 +16,12 @@ TC = CRITICAL_TEMPERATURE["square"]
 
 
 def ours(size, count, seed):
-    """Two sweeps apart, about as far as mcising's cluster samples are, with warm-up and measurement included."""
-    neighbours, start = neighbour_table("square", size), time.perf_counter()
-    energies = energy_per_site(sample_chain(neighbours, TC, count, np.random.SeedSequence(seed), 2), neighbours)
-    return count / autocorrelation_time(energies) / (time.perf_counter() - start)
+    """Two sweeps apart, about as far as mcising's cluster samples are. Neither side's warm-up is counted."""
+    neighbours, seeds, start = neighbour_table("square", size), np.random.SeedSequence(seed), time.perf_counter()
+    sample_chain(neighbours, TC, 0, seeds, 2)
+    warm_up = time.perf_counter() - start
+    energies = energy_per_site(sample_chain(neighbours, TC, count, seeds, 2), neighbours)
+    return count / autocorrelation_time(energies) / (time.perf_counter() - start - 2 * warm_up)
 
 
 def theirs(algorithm, moves):
@@ -44,10 +46,10 @@ CONTENDERS = {
 
 
 def row(size, count):
-    turns = [[rate(size, count, seed) for rate in CONTENDERS.values()] for seed in range(3)]
+    turns = [[rate(size, count, seed) for rate in CONTENDERS.values()] for seed in range(4)]
     rates = [statistics.mean(own) for own in zip(*turns, strict=True)]
     return [size, *(f"{rate:,.0f}" for rate in rates), f"{rates[0] / max(rates[1:]):.2f}×"]
 
 
 ours(8, 10, 0)  # compiles
-print_table(["L", *CONTENDERS, "over the fastest"], [row(40, 10_000), row(128, 3_000)])
+print_table(["L", *CONTENDERS, "over the fastest"], [row(40, 10_000), row(128, 5_000)])
