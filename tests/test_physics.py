@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 from helpers import all_states
@@ -68,6 +70,14 @@ def test_exact_energy_matches_enumeration(temperature):
 def test_snapshots_do_not_depend_on_the_thread_count():
     one, many = (sample_chains(neighbour_table("square", 8), [1, 2, 3], [50] * 3, [7], threads=n) for n in (1, 3))
     np.testing.assert_array_equal(one, many)
+
+
+@pytest.mark.parametrize(
+    ("lattice", "checksum"), [("square", 1703871142), ("triangular", 3571167848), ("honeycomb", 2166413560)]
+)
+def test_a_seed_gives_the_snapshots_that_stored_runs_were_trained_on(lattice, checksum):
+    chains = sample_chains(neighbour_table(lattice, 12), [1, 2.3, 4], [20] * 3, [7])
+    assert zlib.crc32(b"".join(chains)) == checksum
 
 
 def test_cold_snapshots_point_both_ways():

@@ -11,7 +11,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from spinbayes.physics.splitmix import next_random
+from spinbayes.physics.splitmix import random_bits
 
 _ENTRIES = 2**16
 _SMALL = 2**14  # below this many values, torch is as quick
@@ -21,9 +21,9 @@ _SIGNS = np.sign(_NORMALS)
 
 
 @numba.njit(cache=True, nogil=True)
-def _look_up(table: np.ndarray, counter: np.uint64, out: np.ndarray) -> None:
+def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
     for row in range(len(out)):
-        counter, bits = next_random(counter)
+        bits = random_bits(seed, row)
         for part in range(4):
             out[row, part] = table[(bits >> np.uint64(16 * part)) & np.uint64(0xFFFF)]
 

@@ -9,56 +9,69 @@ import numba
 import numpy as np
 
 from spinbayes.physics.lattices import slots_of
-from spinbayes.physics.splitmix import next_random
+from spinbayes.physics.splitmix import random_bits
 
 WARM_UP_SWEEPS = 100
+TOSSED_AHEAD = 2_048  # random numbers
+
+
+@numba.njit(cache=True, nogil=True)
+def _toss(seed: np.uint64, position: int, threshold: np.uint32, coins: np.ndarray) -> None:
+    """Two biased coins from each random number, from `position` on. In a loop of their own they are vectorised."""
+    for index in range(len(coins) // 2):
+        bits = random_bits(seed, position + index)
+        coins[2 * index] = np.uint32(bits) < threshold
+        coins[2 * index + 1] = np.uint32(bits >> np.uint64(32)) < threshold
 
 
 @numba.njit(cache=True, nogil=True)
 def _advance(
-    spins: np.ndarray,
+    up: np.ndarray,
     neighbours: np.ndarray,
     slots: tuple[int, ...],
     bond_threshold: np.uint32,
+    seed: np.uint64,
+    position: int,
     moves: int,
-    random_state: np.ndarray,
     snapshots: np.ndarray,
-) -> int:
-    """Fill each row of `snapshots` after `moves` more cluster flips. Returns the number of spins flipped."""
+) -> tuple[int, int]:
+    """Fill each row of `snapshots` after `moves` more cluster flips. `up` is the lattice, as 0 and 1.
+
+    Returns the new position in the random stream, and the number of spins flipped.
+    """
     n_sites, table = len(neighbours), neighbours.ravel()
-    queue = np.empty(n_sites + 1, np.uint32)
-    counter = random_state[0]
-    flipped = 0
+    queue, coins = np.empty(n_sites + 1, np.uint32), np.empty(2 * TOSSED_AHEAD, np.uint8)
+    per_site = (len(slots) + 1) // 2
+    tossed, flipped = position - TOSSED_AHEAD, 0
     for row in range(len(snapshots)):
         for _ in range(moves):
-            counter, bits = next_random(counter)
-            start = bits % np.uint64(n_sites)
-            old = spins[start]
-            spins[start] = -old
+            start = random_bits(seed, position) % np.uint64(n_sites)
+            position += 1
+            up[start] ^= 1
+            new = up[start]
             queue[0] = start
             head, tail = np.uint64(0), np.uint64(1)
             while head < tail:
-                first = queue[head] * np.uint64(len(slots))
+                if position + per_site > tossed + TOSSED_AHEAD:
+                    tossed = position
+                    _toss(seed, tossed, bond_threshold, coins)
+                first, coin = queue[head] * np.uint64(len(slots)), np.uint64(2 * (position - tossed))
                 head += np.uint64(1)
+                position += per_site
                 for k in range(len(slots)):
                     # No branch: whether a neighbour joins is a coin toss, which a CPU cannot predict.
-                    if k % 2 == 0:
-                        counter, bits = next_random(counter)
                     other = table[first + np.uint64(k)]
-                    spin = spins[other]
-                    joins = (spin == old) & (np.uint32(bits) < bond_threshold)
-                    bits >>= np.uint64(32)
-                    spins[other] = spin ^ (-2 * joins)
+                    joins = (up[other] ^ new) & coins[coin + np.uint64(k)]
+                    up[other] ^= joins
                     queue[tail] = other
                     tail += np.uint64(joins)
             flipped += int(tail)
         # In the cold every move flips the whole lattice, so an even number of them would never change its sign.
-        counter, bits = next_random(counter)
-        sign = 1 - 2 * int(bits >> np.uint64(63))
-        for site_index in range(n_sites):
-            snapshots[row, site_index] = sign * spins[site_index]
-    random_state[0] = counter
-    return flipped
+        turned = np.uint8(random_bits(seed, position) >> np.uint64(63))
+        position += 1
+        for site in range(n_sites):
+            snapshots[row, site] = 2 * (up[site] ^ turned) - 1
+    return position, flipped
 
 
 def sample_chain(
@@ -66,20 +79,18 @@ def sample_chain(
 ) -> np.ndarray:
     """`count` snapshots at J = 1, [snapshot, site] of ±1, about `sweeps` flips of each spin apart."""
     n_sites = len(neighbours)
-    spins = np.ones(n_sites, np.int8)  # a cold start cannot freeze into stripes
+    up = np.ones(n_sites, np.uint8)  # a cold start cannot freeze into stripes
     threshold = np.uint32(min(round(-math.expm1(-2 / temperature) * 2**32), 2**32 - 1))
-    advance = partial(_advance, spins, neighbours, slots_of(neighbours), threshold)
-    random_state = seed.generate_state(1, np.uint64)
-    discarded = np.empty((1, n_sites), np.int8)
+    advance = partial(_advance, up, neighbours, slots_of(neighbours), threshold, seed.generate_state(1, np.uint64)[0])
 
     # Stopping when enough spins have flipped would favour large clusters, so warm-up fixes the number of moves.
-    moves = 8
-    while (flipped := advance(moves, random_state, discarded)) < (WARM_UP_SWEEPS * n_sites):
+    position, moves, flipped = 0, 4, 0
+    while flipped < WARM_UP_SWEEPS * n_sites:
         moves *= 2
-    moves_apart = math.ceil(sweeps * n_sites * moves / flipped)
+        position, flipped = advance(position, moves, np.empty((1, n_sites), np.int8))
 
     snapshots = np.empty((count, n_sites), np.int8)
-    advance(moves_apart, random_state, snapshots)
+    advance(position, math.ceil(sweeps * n_sites * moves / flipped), snapshots)
     return snapshots
 
 
