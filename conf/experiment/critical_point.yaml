@@ -10,9 +10,3 @@ study:
   draws: 5  # from the posterior
   seed: ${seed}
 
-suggested:
-  learning_rate: 3e-2
-  scale_learning_rate: 1e-2
-trainer:
-  max_steps: 3000
-  val_check_interval: 1000

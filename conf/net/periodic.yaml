@@ -1,4 +1,13 @@
-_target_: spinbayes.nets.periodic.Periodic
-channels: 6
-patch: 2
-stride: 2
+# @package _global_
+net:
+  _target_: spinbayes.nets.periodic.Periodic
+  channels: 6
+  patch: 2
+  stride: 2
+
+suggested:
+  learning_rate: 3e-2
+  scale_learning_rate: 1e-2
+trainer:
+  max_steps: 3000
+  val_check_interval: 1000

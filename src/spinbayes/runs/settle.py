@@ -46,8 +46,7 @@ def _implied(config: DictConfig, choices: Any) -> dict[str, object]:
             implied["net"] = "linear"
         if task == "phases" and choices["net"] == "lenet5" and "net" not in typed_overrides():
             # A LeNet needs many thousands of states before the data outweigh its prior.
-            implied |= {"net": "periodic", "suggested.learning_rate": 3e-2, "suggested.scale_learning_rate": 1e-2}
-            implied |= {"trainer.max_steps": 600, "trainer.val_check_interval": 300}
+            implied["net"] = "periodic"
         if task == "snapshots":
             implied["method"] = "sandwich"
     if choices["method"] == "dropout" and config.net.get("dropout") == 0:
