@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spinbayes.kernels.conv_pool import conv_pool_relu
-from spinbayes.kernels.matmul import bmm
+from spinbayes.kernels.dense import product
+from spinbayes.kernels.matmul import multiply_into
 from spinbayes.nets.fourier import FourierConv2d
 from spinbayes.nets.lenet5 import LeNet5
 from spinbayes.nets.periodic import Periodic
@@ -36,11 +37,15 @@ def test_lenet_has_the_values_and_gradients_of_the_textbook_network(height, widt
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
 
 
-@given(st.integers(1, 12), st.integers(1, 12), st.sampled_from([3, 5]))
-def test_fourier_convolution_equals_the_direct_one(height, width, kernel):
+@given(*[st.integers(1, 32)] * 2, *[st.integers(16, 40)] * 3, st.sampled_from([3, 5]), st.booleans())
+def test_fourier_convolution_equals_the_direct_one(height, width, batch, n_in, n_out, kernel, rectified):
     torch.manual_seed(0)
-    layer, images = FourierConv2d(3, 40, kernel), torch.randn(16, 3, height, width, requires_grad=True)
-    assert_same_function(layer(images), torch.nn.Conv2d.forward(layer, images), [images, *layer.parameters()])
+    layer, images = FourierConv2d(n_in, n_out, kernel), torch.randn(batch, n_in, height, width, requires_grad=True)
+    ours, plain = layer(images, rectified), torch.nn.Conv2d.forward(layer, images)
+    if rectified:
+        torch.testing.assert_close(ours, plain.relu())
+        plain = plain * (ours > 0)  # within rounding of zero, either slope is right
+    assert_same_function(ours, plain, [images, *layer.parameters()])
 
 
 @given(st.integers(2, 13), st.integers(2, 13), st.integers(1, 9), st.integers(1, 35), st.booleans())
@@ -59,19 +64,29 @@ def test_fused_block_does_not_hide_a_diverged_weight():
     assert pooled[:, 0].isnan().all() and pooled[:, 1].isfinite().all()
 
 
-@given(st.tuples(*[st.integers(1, limit) for limit in (3, 20, 40, 600)]), *[st.permutations(range(3))] * 2)
-def test_matrix_product_equals_torchs_in_any_layout(sizes, left_order, right_order):
+@given(
+    st.integers(1, 20), st.integers(1, 40), st.integers(16, 100), st.permutations(range(5)), st.permutations(range(4))
+)
+def test_matrix_product_equals_torchs_in_any_layout(rows, inner, columns, left_order, order):
     torch.manual_seed(0)
-    batch, rows, inner, columns = sizes
-    left = torch.empty_permuted((batch, rows + 4, inner), left_order).normal_().requires_grad_()
-    right = torch.empty_permuted((batch, inner, columns + 28), right_order).normal_().requires_grad_()
-    assert_same_function(bmm(left, right), left @ right, [left, right])
+    left = torch.empty_permuted((2, 1, 3, rows, inner), left_order).normal_()
+    right, out = (torch.empty_permuted((2, 2, 3, n, columns), (*order, 4)).normal_() for n in (inner, rows))
+    multiply_into(out, left, right)
+    torch.testing.assert_close(out, left @ right)
+
+
+@given(st.integers(16, 40), st.integers(16, 4_000), st.integers(1, 20), st.booleans())
+def test_dense_product_equals_torchs(batch, features, n_out, squared):
+    torch.manual_seed(0)
+    leaves = [torch.rand(n, features).sub(0.3).requires_grad_() for n in (batch, n_out)]
+    plain = torch.nn.functional.linear(*(leaf.square() if squared else leaf for leaf in leaves))
+    assert_same_function(product(*leaves, squared), plain, leaves)
 
 
 def test_tuned_layers_refuse_inputs_of_the_wrong_shape():
     with pytest.raises(ValueError, match="does not fit"):
         LeNet5((1, 8, 8), 2)(torch.ones(16, 3, 8, 8))
-    with pytest.raises(RuntimeError):
+    with pytest.raises(ValueError, match="does not fit"):
         LeNet5((1, 8, 8), 2)(torch.ones(16, 1, 4, 4))
 
 

@@ -12,6 +12,7 @@ from pyro import poutine
 from torch import Tensor
 
 from spinbayes.bayes.densities import Density
+from spinbayes.bayes.guides import Drawn
 
 
 class Trial(NamedTuple):
@@ -35,6 +36,8 @@ def run_trial(model: Callable[..., Tensor], guide: Callable[..., Any], *argument
 def divergence(trials: list[Trial]) -> Tensor:
     """KL(posterior ‖ prior), summed over the weights: analytic where that exists, else averaged over the draws."""
     posterior, prior = trials[0].posterior, trials[0].prior
+    if isinstance(posterior, Drawn) and posterior.log_prior is not None:
+        return -posterior.entropy() - posterior.log_prior
     if prior.has_expectation:
         return -posterior.entropy() - prior.expected_log_prob(posterior.mean, posterior.stddev)
     return -posterior.entropy() - sum(prior.log_prob(trial.weights) for trial in trials) / len(trials)

@@ -2,38 +2,24 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from spinbayes.bayes.network import Network
 from spinbayes.bayes.noise import normal_like, signs
+from spinbayes.kernels.dense import product
 from spinbayes.nets.dense import Dense
 from spinbayes.nets.fourier import FourierConv2d
 
 EstimatorName = Literal["shared", "local", "flipout"]
-Apply = Callable[[Tensor, Tensor], Tensor]  # a layer without its bias: (kernel, inputs) → outputs
 
 # Exact types: a subclass may do more than multiply by its kernel.
 _DENSE, _CONVOLUTIONS = (nn.Linear, Dense), (nn.Conv1d, nn.Conv2d, nn.Conv3d, FourierConv2d)
 _KINDS = {"shared": (), "local": _DENSE, "flipout": _DENSE + _CONVOLUTIONS}
-
-
-class _Square(torch.autograd.Function):
-    """`Tensor.square`, whose gradient takes three passes over memory where this takes one."""
-
-    @staticmethod
-    def forward(context: Any, values: Tensor) -> Tensor:
-        context.save_for_backward(values)
-        return values * values
-
-    @staticmethod
-    def backward(context: Any, upstream: Tensor) -> Tensor:
-        return torch.addcmul(upstream.new_zeros(()), upstream, context.saved_tensors[0], value=2)
 
 
 def _random_signs(like: Tensor) -> Tensor:
@@ -41,14 +27,16 @@ def _random_signs(like: Tensor) -> Tensor:
     return signs(like.shape[:2] + (1,) * (like.ndim - 2), like)
 
 
-def _flipout(apply: Apply, inputs: Tensor, outputs: Tensor, deviation: Tensor) -> Tensor:
+def _flipout(twin: nn.Module, inputs: Tensor, outputs: Tensor, deviation: Tensor) -> Tensor:
     """One draw's deviation from the mean, with signs flipped for each input (Wen et al., arXiv:1803.04386)."""
-    return torch.addcmul(outputs, apply(deviation, inputs * _random_signs(inputs)), _random_signs(outputs))
+    flipped = inputs * _random_signs(inputs)
+    noise = torch.func.functional_call(twin, {"weight": deviation, "bias": None}, (flipped,))  # type: ignore[dict-item]
+    return torch.addcmul(outputs, noise, _random_signs(outputs))
 
 
-def _local(apply: Apply, inputs: Tensor, outputs: Tensor, scale: Tensor) -> Tensor:
+def _local(inputs: Tensor, outputs: Tensor, scale: Tensor) -> Tensor:
     """Noise drawn in the layer's outputs, where it is normal too (Kingma et al., arXiv:1506.02557)."""
-    sd = (apply(_Square.apply(scale), _Square.apply(inputs)) + 1e-16).sqrt()  # the root has no gradient at 0
+    sd = (product(inputs, scale, squared=True) + 1e-16).sqrt()  # the root has no gradient at 0
     return torch.addcmul(outputs, sd, normal_like(outputs))
 
 
@@ -75,7 +63,7 @@ class Estimator:
 
     def __init__(self, name: EstimatorName, network: Network, input_shape: tuple[int, ...]) -> None:
         self.name, self.network = name, network
-        # The noise passes through a second copy of each layer, which has no hook and holds no weights.
+        # Flipout's noise passes through a second copy of each layer, which has no hook and holds no weights.
         self.twins = {
             key: copy.deepcopy(network.module.get_submodule(key)).to("meta")
             for key in _eligible_layers(network, name, input_shape)
@@ -96,7 +84,4 @@ class Estimator:
             return network.call(parameters, inputs.to(weights.dtype))
 
     def _add_noise(self, twin: nn.Module, spread: Tensor, _: nn.Module, args: tuple[Tensor], outputs: Tensor) -> Tensor:
-        def apply(kernel: Tensor, inputs: Tensor) -> Tensor:
-            return torch.func.functional_call(twin, {"weight": kernel, "bias": None}, (inputs,))  # type: ignore[dict-item]
-
-        return (_local if self.name == "local" else _flipout)(apply, args[0], outputs, spread)
+        return _local(args[0], outputs, spread) if self.name == "local" else _flipout(twin, args[0], outputs, spread)

@@ -7,7 +7,10 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
+from spinbayes.bayes.densities import Density, NormalDensity
 from spinbayes.bayes.noise import normal_like
+from spinbayes.kernels.launch import suits
+from spinbayes.kernels.mean_field import expand
 
 Link = Literal["exp", "softplus"]
 
@@ -27,7 +30,26 @@ class _DiagonalNormal(dist.Independent):
         return torch.addcmul(self.mean, self.stddev, normal_like(self.mean.expand(*sample_shape, -1)))
 
     def entropy(self) -> Tensor:
-        return self.log_scale.sum() + len(self.log_scale) * math.log(2 * math.pi * math.e) / 2
+        return self.log_scale.sum() + len(self.mean) * math.log(2 * math.pi * math.e) / 2
+
+
+class Drawn(_DiagonalNormal):
+    """The same normal for one training step. Its first draw and its terms of the KL come from a single pass.
+
+    `log_prior` is the mean log density of the prior, where that is a normal centred on zero.
+    """
+
+    def __init__(self, loc: Tensor, rho: Tensor, prior: Density) -> None:
+        precision = prior.precision if isinstance(prior, NormalDensity) and prior.centre is None else None
+        mean, scale, draw, log_scales, squares = expand(
+            loc, rho, normal_like(loc), prior.width if precision is None else precision
+        )
+        super().__init__(mean, scale, log_scales)
+        self.unused = [draw]
+        self.log_prior = None if precision is None else prior.log_peak - squares
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        return self.unused.pop() if self.unused and not sample_shape else super().rsample(sample_shape)
 
 
 class MeanField(nn.Module):
@@ -44,6 +66,9 @@ class MeanField(nn.Module):
             return _DiagonalNormal(self.loc, self.rho.exp(), self.rho)
         scale = nn.functional.softplus(self.rho)
         return _DiagonalNormal(self.loc, scale, scale.log())
+
+    def for_step(self, prior: Density) -> dist.TorchDistribution:
+        return Drawn(self.loc, self.rho, prior) if self.link == "exp" and suits(self.loc) else self()
 
 
 class _AffineNormal(dist.TorchDistribution):

@@ -11,6 +11,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
+from spinbayes.kernels.launch import launch
 from spinbayes.physics.splitmix import random_bits
 
 _ENTRIES = 2**16
@@ -20,10 +21,10 @@ _NORMALS = (_quantiles / _quantiles.std()).astype(np.float32)
 _SIGNS = np.sign(_NORMALS)
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(parallel=True, cache=True)
 def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        bits = random_bits(seed, row)
+    for row in numba.prange(len(out)):
+        bits = random_bits(seed, np.int64(row))
         for part in range(4):
             out[row, part] = table[(bits >> np.uint64(16 * part)) & np.uint64(0xFFFF)]
 
@@ -31,7 +32,7 @@ def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
 def _from_table(table: np.ndarray, shape: Sequence[int]) -> Tensor:
     size = torch.Size(shape).numel()
     out = torch.empty(size // 4 + 1, 4, dtype=torch.float32)
-    _look_up(table, np.uint64(int(torch.randint(2**62, ()))), out.numpy())  # follows torch's seed
+    launch(_look_up, table, np.uint64(int(torch.randint(2**62, ()))), out)  # follows torch's seed
     return out.view(-1)[:size].view(*shape)
 
 

@@ -1,8 +1,10 @@
 """When a numba routine is used, and how it is run on tensors."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numba
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,10 +17,27 @@ def suits(inputs: Tensor, *weights: Tensor) -> bool:
     return len(inputs) >= MIN_BATCH and plain_floats and not torch.is_autocast_enabled("cpu")
 
 
-def launch(routine: Callable[..., None], *tensors: Tensor) -> None:
-    """Runs a parallel routine with as many threads as torch uses."""
+def require_fit(inputs: Tensor, kernel: Tensor, shape: tuple[int, ...]) -> None:
+    """A routine checks no index, so its caller checks the shapes."""
+    if kernel.shape != shape or inputs.ndim != kernel.ndim:
+        raise ValueError(f"a kernel of shape {tuple(kernel.shape)} does not fit inputs of shape {tuple(inputs.shape)}")
+
+
+@numba.extending.register_jitable
+def round_up(size: int, step: int) -> int:
+    return -(-size // step) * step
+
+
+@numba.njit
+def share(count: int, job: int, n_jobs: int) -> tuple[Any, Any]:
+    """Where a job's even share of `count` things starts and stops."""
+    return count * np.int64(job) // n_jobs, count * (np.int64(job) + 1) // n_jobs
+
+
+def launch(routine: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs a parallel routine with as many threads as torch uses. It sees tensors as arrays."""
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     if torch.get_num_threads() != threads:  # the two share OpenMP, whose count numba resets as it starts
         torch.set_num_threads(threads)
-    routine(*(tensor.detach().numpy() for tensor in tensors))
+    return routine(*(value.numpy(force=True) if isinstance(value, Tensor) else value for value in arguments))

@@ -4,74 +4,85 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
+from llvmlite import binding
 from torch import Tensor
 
 from spinbayes.kernels.launch import launch
-from spinbayes.kernels.simd import LANES, fma, load, splat, splat_from, store
+from spinbayes.kernels.simd import LANES, add_outer, load, load_singles, prefetch, store, zeros
 
-ROWS, COLUMNS = 6, 2 * LANES  # a tile of sums that stays in registers
-BAND = 256  # the columns of one job
-MAX_INNER = 512  # past this a tile's columns leave the fastest cache
+WIDEST = LANES // 4  # AVX-512 has twice the registers, too
+_FLOATS = numba.types.CPointer(numba.float32)
+_SIGNATURE = numba.void(_FLOATS, _FLOATS, _FLOATS, *[numba.intp] * 11)
 
 
-@numba.njit(forceinline=True)
-def _add(sums: Any, left: np.ndarray, at: int, right: Any) -> Any:
-    factor = splat_from(left, at)
-    return fma(factor, right[0], sums[0]), fma(factor, right[1], sums[1])
+@numba.njit
+def _by_tiles(operands: Any, sizes: Any, strides: Any, height: int, width: int) -> None:
+    """A tile is `height` rows of `width` vectors. The last of a row or a column overlaps the one before it."""
+    (left, right, out), (n_batches, n_rows, n_columns, n_inner) = operands, sizes
+    left_batch, left_down, left_across, right_batch, right_down, out_batch, out_down = strides
+    for batch in range(n_batches):
+        for first_column in range(0, n_columns, width * LANES):
+            for first_row in range(0, n_rows, height):
+                row, column = min(first_row, n_rows - height), min(first_column, n_columns - width * LANES)
+                at, by = batch * left_batch + row * left_down, batch * right_batch + column
+                sums, ahead = zeros(height, width), (width + first_row // height % width) * LANES
+                end = by + n_inner * right_down
+                while by != end:  # LLVM would unroll a counted loop, and run out of registers
+                    prefetch(right, by + ahead)
+                    sums = add_outer(sums, load_singles(left, at, left_down, height), load(right, by, LANES, width))
+                    at, by = at + left_across, by + right_down
+                store(out, batch * out_batch + row * out_down + column, out_down, LANES, sums)
+
+
+@numba.njit
+def _at_best_height(operands: Any, sizes: Any, strides: Any, width: int) -> None:
+    """The one that repeats the fewest rows."""
+    if -sizes[1] % 6 <= min(-sizes[1] % 5, -sizes[1] % 4):
+        _by_tiles(operands, sizes, strides, 6, width)
+    elif -sizes[1] % 5 <= -sizes[1] % 4:
+        _by_tiles(operands, sizes, strides, 5, width)
+    else:
+        _by_tiles(operands, sizes, strides, 4, width)
+
+
+@numba.cfunc(_SIGNATURE, cache=True)
+def _by_best_tiles(left, right, out, s0, s1, s2, s3, l0, l1, l2, r0, r1, o0, o1):  # type: ignore[no-untyped-def]
+    flat = numba.carray(left, 1), numba.carray(right, 1), numba.carray(out, 1)
+    sizes, strides = (s0, s1, s2, s3), (l0, l1, l2, r0, r1, o0, o1)
+    if sizes[1] < 4:
+        _by_tiles(flat, sizes, strides, 1, 1)
+    elif sizes[2] >= WIDEST * LANES:
+        _at_best_height(flat, sizes, strides, WIDEST)
+    elif sizes[2] >= 2 * LANES:
+        _at_best_height(flat, sizes, strides, 2)
+    else:
+        _at_best_height(flat, sizes, strides, 1)
+
+
+# Called by name, it is compiled once. numba would otherwise compile it again inside every caller.
+binding.add_symbol("spinbayes_multiply", _by_best_tiles.address)
+_external = numba.types.ExternalFunction("spinbayes_multiply", _SIGNATURE)
+
+
+@numba.njit
+def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """out = left @ right for three-axis arrays, on one thread. `left` may be one matrix for the whole batch.
+
+    The rows of `right` and `out` must be contiguous, and at least a vector long.
+    """
+    a, b, c = left.strides, right.strides, out.strides
+    lefts = (a[0] // 4 if len(left) > 1 else 0, a[1] // 4, a[2] // 4)
+    others = (b[0] // 4, max(b[1] // 4, 1), c[0] // 4, c[1] // 4)
+    _external(left.ctypes, right.ctypes, out.ctypes, *(out.shape + left.shape[2:] + lefts + others))
 
 
 @numba.njit(parallel=True, cache=True)
-def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """The last tile of a row or a column overlaps the one before it."""
-    n_rows, n_columns = out.shape[1:]
-    bands, down = -(-n_columns // BAND), left.strides[1] // 4
-    for job in numba.prange(len(out) * bands):
-        batch, band = divmod(np.int64(job), bands)
-        for first_row in range(0, n_rows, ROWS):
-            for first_column in range(band * BAND, min((band + 1) * BAND, n_columns), COLUMNS):
-                row, column = min(first_row, n_rows - ROWS), min(first_column, n_columns - COLUMNS)
-                at = (batch * left.strides[0] + row * left.strides[1]) // 4
-                by = batch * right.strides[0] // 4 + column
-                a = b = c = d = e = f = (splat(0), splat(0))
-                for _ in range(left.shape[2]):
-                    pair = load(right, by), load(right, by + LANES)
-                    a, b = _add(a, left, at, pair), _add(b, left, at + down, pair)
-                    c, d = _add(c, left, at + 2 * down, pair), _add(d, left, at + 3 * down, pair)
-                    e, f = _add(e, left, at + 4 * down, pair), _add(f, left, at + 5 * down, pair)
-                    at, by = at + left.strides[2] // 4, by + right.strides[1] // 4
-                for number, sums in enumerate((a, b, c, d, e, f), row):
-                    to = (batch * out.strides[0] + number * out.strides[1]) // 4 + column
-                    store(out, to, sums[0])
-                    store(out, to + LANES, sums[1])
+def _multiply_all(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    for job in numba.prange(out.shape[0] * out.shape[1]):
+        i, j = divmod(np.int64(job), out.shape[1])
+        multiply(left[i, j], right[i, j], out[i, j])
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    (batch, rows, inner), columns = left.shape, right.shape[2]
-    valid = right.shape[:2] == (batch, inner) and left.dtype == right.dtype == torch.float32
-    if not valid or rows < ROWS or columns < COLUMNS or inner > MAX_INNER:
-        return torch.bmm(left, right)
-    rows_outermost = batch > 1 and left.stride(1) > left.stride(0) > 0
-    out = torch.empty_permuted((batch, rows, columns), (1, 0, 2) if rows_outermost else (0, 1, 2), dtype=left.dtype)
-    launch(_multiply, left, right if right.stride(2) == 1 else right.contiguous(), out)
-    return out
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
-        context.save_for_backward(left, right)
-        return _product(left, right)
-
-    @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        left, right = context.saved_tensors
-        by_left = bmm(upstream, right.mT) if context.needs_input_grad[0] else None
-        if not context.needs_input_grad[1]:
-            return by_left, None
-        return by_left, bmm(left.mT, upstream) if right.stride(2) == 1 else bmm(upstream.mT, left).mT
-
-
-def bmm(left: Tensor, right: Tensor) -> Tensor:
-    """`torch.bmm`. Where the rows of `left` are outermost in memory, the result's may be too."""
-    return _Product.apply(left, right)
+def multiply_into(out: Tensor, left: Tensor, right: Tensor) -> None:
+    """`multiply` with three batch axes, which broadcast. Threads share out the first two."""
+    launch(_multiply_all, *(operand.expand(*out.shape[:3], -1, -1) for operand in (left, right)), out)

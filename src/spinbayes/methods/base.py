@@ -19,7 +19,7 @@ from spinbayes.errors import UserError
 from spinbayes.metrics.intervals import Marginals
 
 # Inputs go through the network in chunks of about this many values, which keeps activations in the CPU's cache.
-VALUES_PER_CHUNK = 400_000
+VALUES_PER_CHUNK = 1_600_000
 
 
 class Method(lightning.LightningModule):
@@ -100,7 +100,7 @@ class Method(lightning.LightningModule):
 
     def _chunks(self, inputs: Tensor) -> tuple[Tensor, ...]:
         values = math.prod(inputs.shape[1:])
-        return inputs.to(self.device).split(min(max(VALUES_PER_CHUNK // values, 8), 1024))
+        return inputs.to(self.device).split(min(max(VALUES_PER_CHUNK // values, 8), 2048))
 
 
 class OnePass(Method):

@@ -70,7 +70,8 @@ class SVI(Descent):
             self.posterior.align(*map(torch.from_numpy, (regression.prior_mean + normal.mean, normal.covariance())))
 
     def objective(self, inputs: Tensor, targets: Tensor, step: int) -> Terms:
-        posterior = self.posterior()
+        family = self.posterior
+        posterior = family.for_step(self.model.weight_prior()) if isinstance(family, MeanField) else family()
         predict = partial(self.estimator, posterior.mean, posterior.stddev)
 
         def guide(*_: Any) -> None:

@@ -2,16 +2,13 @@
 
 from torch import Tensor, nn
 
-from spinbayes.kernels.launch import suits
-from spinbayes.kernels.matmul import bmm
+from spinbayes.kernels.dense import product
 
 
 class Dense(nn.Linear):
-    """`nn.Linear`, with a faster backward pass on a CPU."""
+    """`nn.Linear`, but faster on a CPU."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[input, feature] → [input, output]."""
-        if not suits(inputs, self.weight):
-            return super().forward(inputs)
-        outputs = bmm(inputs[None], self.weight.T[None]).squeeze(0)
+        outputs = product(inputs, self.weight)
         return outputs if self.bias is None else outputs + self.bias

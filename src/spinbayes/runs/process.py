@@ -1,6 +1,7 @@
 """Settings of the whole process that make CPU training faster. Only the commands apply them."""
 
 import ctypes
+import os
 import platform
 
 import torch
@@ -10,6 +11,9 @@ _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 def tune_process() -> None:
     torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow arithmetic many times over
+    if not torch.cuda.is_available():
+        # Lightning sets this, and it makes the optimiser search for NVIDIA's library at every step.
+        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
     if platform.libc_ver()[0] == "glibc":
         # By default each step's tensors go back to the kernel, and the next step pays for thousands of page faults.
         libc = ctypes.CDLL(None)
