@@ -55,7 +55,7 @@ def training_rows():
     others = [] if options.quick else [(28, 32), (28, 512), (40, 32), (40, 512), (128, 32), (128, 128)]
     for size, batch in USUAL + others:
         usual = (size, batch) in USUAL
-        steps = 20 if usual else max(2, 1_000_000 // (size**2 * batch))
+        steps = 40 if usual else max(2, 1_000_000 // (size**2 * batch))
         seconds = measure("step", CONTENDERS, options.rounds if usual else 1, size=size, batch=batch, steps=steps)
         tfp_step[size, batch] = seconds["TFP Flipout"]
         ratios = [
@@ -94,7 +94,7 @@ print("A step under each prior, at L = 40 and batch 128:\n")
 priors = {
     name: ([ours], f"prior={name}") for name in ("normal", "laplace", "student_t", "scale_mixture", "hierarchical")
 }
-times = measure("step", priors, options.rounds, size=40, batch=128, steps=20)
+times = measure("step", priors, options.rounds, size=40, batch=128, steps=40)
 print_table(
     ["prior", "ms", "over normal"],
     ([name, f"{1000 * t:.0f}", f"{t / times['normal']:.2f}×"] for name, t in times.items()),

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spinbayes.kernels.conv_pool import conv_pool_relu
-from spinbayes.kernels.dense import product
+from spinbayes.kernels.dense import moments
 from spinbayes.kernels.matmul import multiply_into
 from spinbayes.nets.fourier import FourierConv2d
 from spinbayes.nets.lenet5 import LeNet5
@@ -76,11 +76,11 @@ def test_matrix_product_equals_torchs_in_any_layout(rows, inner, columns, left_o
 
 
 @given(st.integers(16, 40), st.integers(16, 4_000), st.integers(1, 20), st.booleans())
-def test_dense_product_equals_torchs(batch, features, n_out, squared):
+def test_dense_moments_equal_torchs(batch, features, n_out, with_scale):
     torch.manual_seed(0)
-    leaves = [torch.rand(n, features).sub(0.3).requires_grad_() for n in (batch, n_out)]
-    plain = torch.nn.functional.linear(*(leaf.square() if squared else leaf for leaf in leaves))
-    assert_same_function(product(*leaves, squared), plain, leaves)
+    inputs, *kernels = (torch.rand(n, features).sub(0.3).requires_grad_() for n in (batch, *[n_out] * (1 + with_scale)))
+    plain = [inputs**power @ kernel.T**power for power, kernel in enumerate(kernels, 1)]
+    assert_same_function(torch.stack(moments(inputs, *kernels)), torch.stack(plain), [inputs, *kernels])
 
 
 def test_tuned_layers_refuse_inputs_of_the_wrong_shape():

@@ -4,14 +4,14 @@ import copy
 from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from spinbayes.bayes.network import Network
 from spinbayes.bayes.noise import normal_like, signs
-from spinbayes.kernels.dense import product
+from spinbayes.kernels.dense import moments
 from spinbayes.nets.dense import Dense
 from spinbayes.nets.fourier import FourierConv2d
 
@@ -27,17 +27,18 @@ def _random_signs(like: Tensor) -> Tensor:
     return signs(like.shape[:2] + (1,) * (like.ndim - 2), like)
 
 
-def _flipout(twin: nn.Module, inputs: Tensor, outputs: Tensor, deviation: Tensor) -> Tensor:
+def _flipout(layer: nn.Module, twin: nn.Module, deviation: Tensor, inputs: Tensor) -> Tensor:
     """One draw's deviation from the mean, with signs flipped for each input (Wen et al., arXiv:1803.04386)."""
-    flipped = inputs * _random_signs(inputs)
+    outputs, flipped = type(layer).forward(layer, inputs), inputs * _random_signs(inputs)
     noise = torch.func.functional_call(twin, {"weight": deviation, "bias": None}, (flipped,))  # type: ignore[dict-item]
     return torch.addcmul(outputs, noise, _random_signs(outputs))
 
 
-def _local(inputs: Tensor, outputs: Tensor, scale: Tensor) -> Tensor:
+def _local(layer: Any, scale: Tensor, inputs: Tensor) -> Tensor:
     """Noise drawn in the layer's outputs, where it is normal too (Kingma et al., arXiv:1506.02557)."""
-    sd = (product(inputs, scale, squared=True) + 1e-16).sqrt()  # the root has no gradient at 0
-    return torch.addcmul(outputs, sd, normal_like(outputs))
+    mean, variance = moments(inputs, layer.weight, scale)
+    sd = (variance + 1e-16).sqrt()  # the root has no gradient at 0
+    return torch.addcmul(mean if layer.bias is None else mean + layer.bias, sd, normal_like(mean))
 
 
 def _eligible_layers(network: Network, name: EstimatorName, input_shape: tuple[int, ...]) -> list[str]:
@@ -63,7 +64,7 @@ class Estimator:
 
     def __init__(self, name: EstimatorName, network: Network, input_shape: tuple[int, ...]) -> None:
         self.name, self.network = name, network
-        # Flipout's noise passes through a second copy of each layer, which has no hook and holds no weights.
+        # Flipout's noise passes through a second copy of each layer, which holds no weights.
         self.twins = {
             key: copy.deepcopy(network.module.get_submodule(key)).to("meta")
             for key in _eligible_layers(network, name, input_shape)
@@ -74,14 +75,13 @@ class Estimator:
         network = self.network
         parameters = network.unflatten(weights)
         means, scales = network.unflatten(loc), network.unflatten(scale)
-        with ExitStack() as hooks:
+        with ExitStack() as replaced:
             for key, twin in self.twins.items():
-                kernel = f"{key}.weight".lstrip(".")
-                spread = scales[kernel] if self.name == "local" else parameters[kernel] - means[kernel]
-                parameters[kernel] = means[kernel]
-                hook = partial(self._add_noise, twin, spread)
-                hooks.enter_context(network.module.get_submodule(key).register_forward_hook(hook))
+                kernel, layer = f"{key}.weight".lstrip("."), network.module.get_submodule(key)
+                if self.name == "local":
+                    noisy = partial(_local, layer, scales[kernel])
+                else:
+                    noisy = partial(_flipout, layer, twin, parameters[kernel] - means[kernel])
+                parameters[kernel], vars(layer)["forward"] = means[kernel], noisy
+                replaced.callback(vars(layer).pop, "forward")
             return network.call(parameters, inputs.to(weights.dtype))
-
-    def _add_noise(self, twin: nn.Module, spread: Tensor, _: nn.Module, args: tuple[Tensor], outputs: Tensor) -> Tensor:
-        return _local(args[0], outputs, spread) if self.name == "local" else _flipout(twin, args[0], outputs, spread)

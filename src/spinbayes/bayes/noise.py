@@ -14,7 +14,7 @@ from torch import Tensor
 from spinbayes.kernels.launch import launch
 from spinbayes.physics.splitmix import random_bits
 
-_ENTRIES = 2**16
+_ENTRIES, _BLOCK = 2**16, 2**12
 _SMALL = 2**14  # below this many values, torch is as quick
 _quantiles = ndtri((np.arange(_ENTRIES) + 0.5) / _ENTRIES)
 _NORMALS = (_quantiles / _quantiles.std()).astype(np.float32)
@@ -23,15 +23,17 @@ _SIGNS = np.sign(_NORMALS)
 
 @numba.njit(parallel=True, cache=True)
 def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
-    for row in numba.prange(len(out)):
-        bits = random_bits(seed, np.int64(row))
-        for part in range(4):
-            out[row, part] = table[(bits >> np.uint64(16 * part)) & np.uint64(0xFFFF)]
+    for block in numba.prange(len(out)):
+        bits = np.empty(_BLOCK // 4, np.uint64)
+        for at in range(len(bits)):  # in a loop of its own, the hash is vectorised
+            bits[at] = random_bits(seed, np.int64(block) * len(bits) + at)
+        for at, entry in enumerate(bits.view(np.uint16)):
+            out[block, at] = table[entry]
 
 
 def _from_table(table: np.ndarray, shape: Sequence[int]) -> Tensor:
     size = torch.Size(shape).numel()
-    out = torch.empty(size // 4 + 1, 4, dtype=torch.float32)
+    out = torch.empty(size // _BLOCK + 1, _BLOCK, dtype=torch.float32)
     launch(_look_up, table, np.uint64(int(torch.randint(2**62, ()))), out)  # follows torch's seed
     return out.view(-1)[:size].view(*shape)
 

@@ -1,6 +1,6 @@
-"""inputs @ kernelᵀ for many features and few outputs, or the same product of their squares.
+"""The mean and variance of a dense layer's outputs, for many features and few outputs.
 
-Each job takes a band of the features, and squares it in the cache.
+Each job takes a band of the features, and squares it in the cache. A `scale` with no rows is one that is not given.
 """
 
 from typing import Any
@@ -49,72 +49,74 @@ def _forward_band(
 
 
 @numba.njit(parallel=True, cache=True)
-def _forward(inputs: np.ndarray, kernel: np.ndarray, squared: bool, out: np.ndarray) -> None:
-    """Each band's own sums, [band, input, output], in whole tiles."""
+def _forward(inputs: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    """Each band's own sums, [band, moment, input, output], in whole tiles."""
     for band in numba.prange(len(out)):
         start, stop = share(inputs.shape[1], band, len(out))
-        _forward_band(inputs, kernel, start, stop, squared, out[band])
+        for moment in range(out.shape[1]):
+            _forward_band(inputs, scale if moment else mean, start, stop, moment == 1, out[band, moment])
 
 
 @numba.njit
-def _backward_band(
-    upstream: np.ndarray, own: np.ndarray, other: np.ndarray, start: int, stop: int, squared: bool, out: np.ndarray
+def _through_squares(
+    upstream: np.ndarray, own: np.ndarray, other: np.ndarray, start: int, stop: int, add: bool, out: np.ndarray
 ) -> None:
-    """A band of the gradient by one operand, `own`: upstream @ other, through the squares."""
-    if not squared:
-        multiply(upstream, other[None, :, start:stop], out[None, :, start:stop])
-        return
+    """A band of the variance's gradient by one operand: 2 × own × (upstream @ other²)."""
     squares = scratch(len(other) * (stop - start)).reshape(1, len(other), -1)
-    _copy_band(other, start, stop, squared, squares[0])
-    multiply(upstream, squares, out[None, :, start:stop])
+    slopes = scratch(len(own) * (stop - start)).reshape(1, len(own), -1)
+    _copy_band(other, start, stop, True, squares[0])
+    multiply(upstream, squares, slopes)
     for row in range(len(own)):
-        values, slopes = own[row, start:stop], out[row, start:stop]
+        values, target = own[row, start:stop], out[row, start:stop]
         for at in range(stop - start):
-            slopes[at] *= values[at] + values[at]
+            slope = (values[at] + values[at]) * slopes[0, row, at]
+            target[at] = target[at] + slope if add else slope
 
 
 @numba.njit(parallel=True, cache=True)
 def _backward(
-    upstream: np.ndarray,
-    transposed: np.ndarray,
-    inputs: np.ndarray,
-    kernel: np.ndarray,
-    squared: bool,
-    by_inputs: np.ndarray,
-    by_kernel: np.ndarray,
+    upstream: np.ndarray, transposed: np.ndarray, inputs: np.ndarray, mean: np.ndarray, scale: np.ndarray,
+    by_inputs: np.ndarray, by_mean: np.ndarray, by_scale: np.ndarray,
 ) -> None:
-    """The last band takes the remainder too, so that none is shorter than a vector."""
+    """`upstream` is [moment, input, output]. The last band takes the remainder, so none is shorter than a vector."""
     n_bands = max(1, inputs.shape[1] // BACKWARD_BAND)
     for band in numba.prange(n_bands):
         start = np.int64(band) * BACKWARD_BAND
         stop = start + BACKWARD_BAND if band < n_bands - 1 else inputs.shape[1]
-        _backward_band(upstream, inputs, kernel, start, stop, squared, by_inputs)
-        _backward_band(transposed, kernel, inputs, start, stop, squared, by_kernel)
+        multiply(upstream[:1], mean[None, :, start:stop], by_inputs[None, :, start:stop])
+        multiply(transposed[:1], inputs[None, :, start:stop], by_mean[None, :, start:stop])
+        if len(scale):
+            _through_squares(upstream[1:], inputs, scale, start, stop, True, by_inputs)
+            _through_squares(transposed[1:], scale, inputs, start, stop, False, by_scale)
 
 
-class _Product(torch.autograd.Function):
+class _Moments(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, kernel: Tensor, squared: bool) -> Tensor:
-        (batch, n_features), n_out = inputs.shape, len(kernel)
+    def forward(context: Any, inputs: Tensor, mean: Tensor, scale: Tensor) -> tuple[Tensor, ...]:
+        (batch, n_features), n_out = inputs.shape, len(mean)
         n_bands = round_up(-(-n_features // FORWARD_BAND), torch.get_num_threads())
-        sums = inputs.new_empty(n_bands, round_up(batch, INPUTS), round_up(n_out, OUTPUTS))
-        launch(_forward, inputs, kernel, squared, sums)
-        context.save_for_backward(inputs, kernel)
-        context.squared = squared
-        return sums.sum(dim=0)[:batch, :n_out].contiguous()
+        sums = inputs.new_empty(n_bands, 2 if len(scale) else 1, round_up(batch, INPUTS), round_up(n_out, OUTPUTS))
+        launch(_forward, inputs, mean, scale, sums)
+        context.save_for_backward(inputs, mean, scale)
+        return tuple(sums[:, moment, :batch, :n_out].sum(dim=0) for moment in range(sums.shape[1]))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None]:
-        operands, both_ways = context.saved_tensors, (upstream.contiguous()[None], upstream.T.contiguous()[None])
-        by_inputs, by_kernel = map(torch.empty_like, operands)
-        launch(_backward, *both_ways, *operands, context.squared, by_inputs, by_kernel)
-        return by_inputs, by_kernel, None
+    def backward(context: Any, *by_moments: Tensor) -> tuple[Tensor, ...]:
+        operands, upstream = context.saved_tensors, torch.stack(by_moments)
+        gradients = tuple(map(torch.empty_like, operands))
+        launch(_backward, upstream, upstream.mT.contiguous(), *operands, *gradients)
+        return gradients
 
 
-def product(inputs: Tensor, kernel: Tensor, squared: bool = False) -> Tensor:
-    """[input, feature] and [output, feature] → [input, output]. Whatever does not suit the routines goes to torch."""
-    if not (suits(inputs, kernel) and inputs.ndim == 2 and kernel.shape[1] >= LANES and len(kernel) <= MAX_OUTPUTS):
-        return inputs.square() @ kernel.square().T if squared else inputs @ kernel.T
-    require_fit(inputs, kernel, (len(kernel), inputs.shape[1]))
-    return _Product.apply(inputs.contiguous(), kernel.contiguous(), squared)
+def moments(inputs: Tensor, mean: Tensor, scale: Tensor | None = None) -> tuple[Tensor, ...]:
+    """inputs @ meanᵀ and, given the weights' sds, inputs² @ scale²ᵀ.
+
+    [input, feature] and [output, feature] → [input, output]. Whatever does not suit the routines goes to torch.
+    """
+    kernels = (mean,) if scale is None else (mean, scale)
+    if not (suits(inputs, *kernels) and inputs.ndim == 2 and mean.shape[1] >= LANES and len(mean) <= MAX_OUTPUTS):
+        return (inputs @ mean.T,) if scale is None else (inputs @ mean.T, inputs.square() @ scale.square().T)
+    for kernel in kernels:
+        require_fit(inputs, kernel, (len(mean), inputs.shape[1]))
+    return _Moments.apply(inputs.contiguous(), mean.contiguous(), mean.new_empty(0, 0) if scale is None else scale.contiguous())

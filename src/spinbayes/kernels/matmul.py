@@ -36,10 +36,12 @@ def _by_tiles(operands: Any, sizes: Any, strides: Any, height: int, width: int) 
 
 @numba.njit
 def _at_best_height(operands: Any, sizes: Any, strides: Any, width: int) -> None:
-    """The one that repeats the fewest rows."""
-    if -sizes[1] % 6 <= min(-sizes[1] % 5, -sizes[1] % 4):
+    """A taller tile loads less for each product, and may repeat more rows."""
+    rows = sizes[1]
+    tall, middling, short = -(-rows // 6) * 15, -(-rows // 5) * 13, -(-rows // 4) * 11
+    if rows >= 6 and tall <= min(middling, short):
         _by_tiles(operands, sizes, strides, 6, width)
-    elif -sizes[1] % 5 <= -sizes[1] % 4:
+    elif rows >= 5 and middling <= short:
         _by_tiles(operands, sizes, strides, 5, width)
     else:
         _by_tiles(operands, sizes, strides, 4, width)

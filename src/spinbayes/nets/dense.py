@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from spinbayes.kernels.dense import product
+from spinbayes.kernels.dense import moments
 
 
 class Dense(nn.Linear):
@@ -10,5 +10,5 @@ class Dense(nn.Linear):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[input, feature] → [input, output]."""
-        outputs = product(inputs, self.weight)
+        (outputs,) = moments(inputs, self.weight)
         return outputs if self.bias is None else outputs + self.bias

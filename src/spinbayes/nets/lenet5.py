@@ -17,14 +17,14 @@ from spinbayes.validation import checked
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 
 
-def _hooked(layer: nn.Module) -> bool:
-    """As by Flipout, which adds its noise to the layer's own outputs, so that nothing can be fused with it."""
-    return bool(layer._forward_hooks or layer._forward_pre_hooks)
+def _watched(layer: nn.Module) -> bool:
+    """Whether a hook or Flipout needs the layer's own outputs, so that nothing can be fused with it."""
+    return bool(layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer))
 
 
 def _block(conv: nn.Conv2d, images: Tensor) -> Tensor:
     """Convolution, 2 × 2 max-pooling and ReLU, with channels last in memory."""
-    if not _hooked(conv) and conv.bias is not None and suits(images, conv.weight, conv.bias):
+    if not _watched(conv) and conv.bias is not None and suits(images, conv.weight, conv.bias):
         return conv_pool_relu(images, conv.weight, conv.bias)
     if images.stride(1) != 1:  # with one channel, torch takes the layout from strides that `contiguous` leaves alone
         images = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
@@ -61,6 +61,6 @@ class LeNet5(nn.Module):
         if self.binary_inputs:
             images = (images + 1) / 2
         hidden = _block(self.conv2, _block(self.conv1, images))
-        hidden = self.conv3(hidden).relu() if _hooked(self.conv3) else self.conv3(hidden, rectified=True)
+        hidden = self.conv3(hidden).relu() if _watched(self.conv3) else self.conv3(hidden, rectified=True)
         hidden = hidden.permute(0, 2, 3, 1).flatten(1)
         return self.dense2(self.dropout(self.dense1(hidden).relu()))
