@@ -140,7 +140,8 @@ class ShuffledBatches:
         step, rank, ranks = (trainer.global_step, trainer.global_rank, trainer.world_size) if trainer else (0, 0, 1)
         epoch, done = divmod(step, len(self))
         order = torch.from_numpy(np.random.default_rng([data.seed, epoch]).permutation(len(self.split)))
+        assert self.split.targets is not None
+        columns = self.split.inputs, self.split.targets
         for number, rows in enumerate(order.split(data.batch_size)[done:], start=done):
-            batch = self.split[rows[rank % len(rows) :: ranks]]
-            assert batch.targets is not None
-            yield data.augment(batch.inputs, np.random.default_rng([data.seed, epoch, number, rank])), batch.targets
+            inputs, targets = (column.index_select(0, rows[rank % len(rows) :: ranks]) for column in columns)
+            yield data.augment(inputs, np.random.default_rng([data.seed, epoch, number, rank])), targets

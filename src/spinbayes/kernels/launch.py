@@ -1,6 +1,8 @@
 """When a numba routine is used, and how it is run on tensors."""
 
+import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numba
@@ -34,10 +36,15 @@ def share(count: int, job: int, n_jobs: int) -> tuple[Any, Any]:
     return count * np.int64(job) // n_jobs, count * (np.int64(job) + 1) // n_jobs
 
 
-def launch(routine: Callable[..., Any], *arguments: Any) -> Any:
-    """Runs a parallel routine with as many threads as torch uses. It sees tensors as arrays."""
-    threads = torch.get_num_threads()
+@lru_cache(maxsize=1)
+def _use_threads(threads: int, caller: int) -> None:
+    """numba keeps a count for each calling thread."""
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     if torch.get_num_threads() != threads:  # the two share OpenMP, whose count numba resets as it starts
         torch.set_num_threads(threads)
-    return routine(*(value.numpy(force=True) if isinstance(value, Tensor) else value for value in arguments))
+
+
+def launch(routine: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs a parallel routine with as many threads as torch uses. It sees tensors as arrays."""
+    _use_threads(torch.get_num_threads(), threading.get_ident())
+    return routine(*[value.numpy(force=True) if isinstance(value, Tensor) else value for value in arguments])

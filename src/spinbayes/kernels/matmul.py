@@ -25,13 +25,17 @@ def _by_tiles(operands: Any, sizes: Any, strides: Any, height: int, width: int) 
             for first_row in range(0, n_rows, height):
                 row, column = min(first_row, n_rows - height), min(first_column, n_columns - width * LANES)
                 at, by = batch * left_batch + row * left_down, batch * right_batch + column
-                sums, ahead = zeros(height, width), (width + first_row // height % width) * LANES
-                end = by + n_inner * right_down
+                to = batch * out_batch + row * out_down + column
+                for y in range(height):
+                    for x in range(width):
+                        prefetch(out, to + y * out_down + x * LANES)
+                ahead = (width + first_row // height % width) * LANES  # the tiles of a column fetch the next one
+                sums, end = zeros(height, width), by + n_inner * right_down
                 while by != end:  # LLVM would unroll a counted loop, and run out of registers
                     prefetch(right, by + ahead)
                     sums = add_outer(sums, load_singles(left, at, left_down, height), load(right, by, LANES, width))
                     at, by = at + left_across, by + right_down
-                store(out, batch * out_batch + row * out_down + column, out_down, LANES, sums)
+                store(out, to, out_down, LANES, sums)
 
 
 @numba.njit

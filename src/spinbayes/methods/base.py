@@ -18,7 +18,7 @@ from spinbayes.data.base import Batch, Split, Task
 from spinbayes.errors import UserError
 from spinbayes.metrics.intervals import Marginals
 
-# Inputs go through the network in chunks of about this many values, which keeps activations in the CPU's cache.
+# Inputs go through the network in chunks of about this many values, which bounds the memory for activations.
 VALUES_PER_CHUNK = 1_600_000
 
 
@@ -99,8 +99,9 @@ class Method(lightning.LightningModule):
         return {f"val/{name}": value for name, value in scores.items()}
 
     def _chunks(self, inputs: Tensor) -> tuple[Tensor, ...]:
-        values = math.prod(inputs.shape[1:])
-        return inputs.to(self.device).split(min(max(VALUES_PER_CHUNK // values, 8), 2048))
+        """Of equal sizes, since a small remainder would cost nearly as much as the rest."""
+        size = min(max(VALUES_PER_CHUNK // math.prod(inputs.shape[1:]), 8), 2_048)
+        return inputs.to(self.device).tensor_split(max(1, round(len(inputs) / size)))
 
 
 class OnePass(Method):
