@@ -8,12 +8,14 @@ from helpers import Given, fit
 from scipy import integrate, stats
 from torch import nn
 
-from spinbayes.bayes import noise, priors
+from spinbayes.bayes import estimators, guides, noise, priors
 from spinbayes.bayes.likelihoods import Categorical, Gaussian
 from spinbayes.bayes.model import BayesianModel
+from spinbayes.bayes.network import Network
 from spinbayes.bayes.starts import NearPrior, Scattered
 from spinbayes.data.base import Split
 from spinbayes.methods.svi import SVI
+from spinbayes.nets.block import ConvBlock
 from spinbayes.nets.lenet5 import LeNet5
 
 WIDE = 0.7 / np.sqrt(0.5 + 0.5 / 16)
@@ -62,6 +64,14 @@ def test_hierarchical_prior_is_a_multivariate_t():
     sd = torch.full_like(weights, 0.3)
     sampled = np.mean([density.log_prob(weights + sd * torch.randn(4)) for _ in range(2_000)])
     assert sampled - 0.3 < density.expected_log_prob(weights, sd) < sampled
+
+
+@pytest.mark.parametrize("prior", [priors.Normal(), priors.Normal(mean=0.01), priors.Laplace(), priors.Hierarchical()])
+def test_kl_of_a_million_weights_survives_single_precision(prior):
+    svi = SVI(BayesianModel(nn.Linear(10_000, 100), prior, Categorical(), (10_000,), 1))
+    inputs, labels = torch.zeros(1, 10_000), torch.zeros(1).long()
+    single, double = (svi.to(dtype).objective(inputs, labels, 0)["kl"].item() for dtype in (torch.float, torch.double))
+    assert single == pytest.approx(double, abs=10)
 
 
 def test_mixture_stays_finite_far_out():
@@ -130,6 +140,38 @@ def test_each_estimator_has_the_expected_loss_of_plain_draws(estimator):
     assert abs(ours.mean() - plain.mean()) < 4 * error
     at_mean = nn.functional.cross_entropy(svi.at_mean(inputs), labels)
     assert plain.mean() - at_mean > 12 * error, "the noise is too small for this test to notice its absence"
+
+
+@pytest.mark.parametrize(
+    ("estimator", "prior", "particles"),
+    [
+        ("local", priors.Normal(), 1),
+        ("local", priors.Normal(mean=0.01), 2),
+        ("flipout", priors.Laplace(), 1),
+        ("shared", priors.StudentT(), 2),
+    ],
+)
+def test_tuned_step_equals_the_plain_one_in_double_precision(estimator, prior, particles, monkeypatch):
+    for module in (guides, estimators):
+        monkeypatch.setattr(module, "normal_like", lambda like: noise.normal_like(like.float()).to(like))
+    monkeypatch.setattr(estimators, "signs", lambda shape, like: noise.signs(shape, like.float()).to(like))
+    model = BayesianModel(LeNet5((1, 12, 8), 3), prior, Categorical(), (1, 12, 8), 5_000)
+    svi, inputs, labels = SVI(model, estimator, particles), torch.randn(19, 1, 12, 8), torch.arange(19) % 3
+    found = []
+    for dtype in (torch.float32, torch.float64):
+        torch.manual_seed(1)
+        terms = svi.to(dtype).objective(inputs, labels, 0)
+        found.append([terms["nll"], terms["kl"], *torch.autograd.grad(terms["loss"], list(svi.parameters()))])
+    for tuned, plain in zip(*found, strict=True):
+        torch.testing.assert_close(tuned.double(), plain, rtol=0, atol=1e-4 * plain.abs().max().item())
+
+
+def test_flipout_in_a_block_is_flipout_in_its_convolution(monkeypatch):
+    monkeypatch.setattr(estimators, "signs", lambda shape, _: torch.arange(np.prod(shape)).view(shape).sin().sign())
+    block, layers = ConvBlock(3, 4), nn.Sequential(nn.Conv2d(3, 4, 5, padding=2), nn.MaxPool2d(2), nn.ReLU())
+    arguments = *torch.randn(3, 304), torch.randn(16, 3, 6, 6)
+    outputs = [estimators.Estimator("flipout", Network(net), (3, 6, 6))(*arguments) for net in (block, layers)]
+    torch.testing.assert_close(*outputs, rtol=1e-5, atol=1e-4)
 
 
 def test_flipout_gradient_variance_falls_with_batch_size_where_a_shared_draws_does_not():

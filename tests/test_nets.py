@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from spinbayes.kernels.conv_pool import conv_pool_relu
 from spinbayes.kernels.dense import moments
 from spinbayes.kernels.matmul import multiply_into
+from spinbayes.nets.block import ConvBlock
 from spinbayes.nets.fourier import FourierConv2d
 from spinbayes.nets.lenet5 import LeNet5
 from spinbayes.nets.periodic import Periodic
@@ -55,6 +58,28 @@ def test_fused_block_equals_convolution_pooling_and_relu(height, width, n_in, n_
     # Small whole numbers tie within a window, as spins do, and the same pixel must win.
     leaves = [(torch.randn(shape).round() if tied else torch.randn(shape)).requires_grad_() for shape in shapes]
     assert_same_function(conv_pool_relu(*leaves), f.max_pool2d(f.conv2d(*leaves, padding=2), 2).relu(), leaves)
+
+
+@given(st.integers(2, 9), st.integers(1, 7), st.integers(1, 20), st.sampled_from([1, 3, 16, 19]))
+def test_block_can_give_each_input_its_own_kernel(side, n_in, n_out, batch):
+    torch.manual_seed(0)
+    block, f = ConvBlock(n_in, n_out), torch.nn.functional
+    images, kernels = (torch.randn(batch, *s, requires_grad=True) for s in [(n_in, side, 6), block.weight.shape])
+    pixels = torch.stack([f.conv2d(*own, block.bias, padding=2) for own in zip(images, kernels, strict=True)])
+    plain = f.max_pool2d(pixels, 2).relu()
+    assert_same_function(block.with_kernel(images, kernels), plain, [images, kernels, block.bias])
+
+
+@pytest.mark.parametrize("threads", [1, 3, 40])
+def test_lenet_is_the_same_however_its_work_is_shared_out(threads, request):
+    torch.manual_seed(0)
+    net, images = LeNet5((1, 4, 4), 3), torch.randn(17, 1, 4, 4)
+    usual = net(images)
+    usual = [usual, *torch.autograd.grad(usual.square().sum(), list(net.parameters()))]
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    found = net(images)
+    torch.testing.assert_close([found, *torch.autograd.grad(found.square().sum(), list(net.parameters()))], usual)
 
 
 def test_fused_block_does_not_hide_a_diverged_weight():

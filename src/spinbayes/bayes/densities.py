@@ -13,6 +13,11 @@ from torch import Tensor
 _ONE_DRAW = torch.Size()
 
 
+def _dot(left: Tensor, right: Tensor) -> Tensor:
+    """In float32, `@` can lose hundreds of nats over a million similar terms. `sum` adds them up in a tree."""
+    return (left * right).sum()
+
+
 class _Stated(torch.autograd.Function):
     """A scalar `value` whose gradient with respect to `argument` is `gradient`."""
 
@@ -72,7 +77,7 @@ class NormalDensity(Density):
 
     def _half_square(self, value: Tensor) -> Tensor:
         slope = value.detach() * self.precision
-        return _Stated.apply(slope @ value.detach() / 2, value, slope)
+        return _Stated.apply(_dot(slope, value.detach()) / 2, value, slope)
 
 
 class LaplaceDensity(Density):
@@ -82,7 +87,7 @@ class LaplaceDensity(Density):
         super().__init__(width, dist.Laplace(_double(0), 1))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self.log_peak - value.abs() @ self.inverse
+        return self.log_peak - _dot(value.abs(), self.inverse)
 
     def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
         # E|w| is the mean and the sd, each times the derivative with respect to it.
@@ -90,7 +95,7 @@ class LaplaceDensity(Density):
             ratio = (mean / sd).mul_(math.sqrt(0.5))
             by_mean = ratio.erf().mul_(self.inverse)
             by_sd = ratio.square_().clamp_(max=60).neg_().exp_().mul_(self.inverse)
-        return self.log_peak - mean @ by_mean - math.sqrt(2 / math.pi) * (sd @ by_sd)
+        return self.log_peak - _dot(mean, by_mean) - math.sqrt(2 / math.pi) * _dot(sd, by_sd)
 
 
 class StudentDensity(Density):

@@ -12,13 +12,14 @@ from torch import Tensor, nn
 from spinbayes.bayes.network import Network
 from spinbayes.bayes.noise import normal_like, signs
 from spinbayes.kernels.dense import moments
+from spinbayes.nets.block import ConvBlock
 from spinbayes.nets.dense import Dense
 from spinbayes.nets.fourier import FourierConv2d
 
 EstimatorName = Literal["shared", "local", "flipout"]
 
 # Exact types: a subclass may do more than multiply by its kernel.
-_DENSE, _CONVOLUTIONS = (nn.Linear, Dense), (nn.Conv1d, nn.Conv2d, nn.Conv3d, FourierConv2d)
+_DENSE, _CONVOLUTIONS = (nn.Linear, Dense), (nn.Conv1d, nn.Conv2d, nn.Conv3d, ConvBlock, FourierConv2d)
 _KINDS = {"shared": (), "local": _DENSE, "flipout": _DENSE + _CONVOLUTIONS}
 
 
@@ -27,11 +28,19 @@ def _random_signs(like: Tensor) -> Tensor:
     return signs(like.shape[:2] + (1,) * (like.ndim - 2), like)
 
 
-def _flipout(layer: nn.Module, twin: nn.Module, deviation: Tensor, inputs: Tensor) -> Tensor:
-    """One draw's deviation from the mean, with signs flipped for each input (Wen et al., arXiv:1803.04386)."""
+def _flipout(layer: nn.Module, twin: nn.Module, deviation: Tensor, inputs: Tensor, rectified: bool = False) -> Tensor:
+    """One draw's deviation from the mean, with signs flipped for each input (Wen et al., arXiv:1803.04386).
+
+    `rectified` is the option of a `FourierConv2d`.
+    """
+    if isinstance(layer, ConvBlock):  # its kernel is so small that each input can have its own
+        rows, columns = (signs((len(inputs), n), deviation) for n in deviation.shape[:2])
+        flips = (rows[:, :, None] * columns[:, None])[..., None, None]
+        return layer.with_kernel(inputs, torch.addcmul(layer.weight, deviation, flips))
     outputs, flipped = type(layer).forward(layer, inputs), inputs * _random_signs(inputs)
     noise = torch.func.functional_call(twin, {"weight": deviation, "bias": None}, (flipped,))  # type: ignore[dict-item]
-    return torch.addcmul(outputs, noise, _random_signs(outputs))
+    outputs = torch.addcmul(outputs, noise, _random_signs(outputs))
+    return outputs.relu_() if rectified else outputs
 
 
 def _local(layer: Any, scale: Tensor, inputs: Tensor) -> Tensor:

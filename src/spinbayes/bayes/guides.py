@@ -16,7 +16,7 @@ Link = Literal["exp", "softplus"]
 
 
 class _DiagonalNormal(dist.Independent):
-    """A normal whose log sds are already known, and whose training draws are cheap."""
+    """A normal whose log sds, or their sum, are already known, and whose training draws are cheap."""
 
     def __init__(self, loc: Tensor, scale: Tensor, log_scale: Tensor) -> None:
         super().__init__(dist.Normal(loc, scale, validate_args=False), 1, validate_args=False)
@@ -40,16 +40,15 @@ class Drawn(_DiagonalNormal):
     """
 
     def __init__(self, loc: Tensor, rho: Tensor, prior: Density) -> None:
-        precision = prior.precision if isinstance(prior, NormalDensity) and prior.centre is None else None
-        mean, scale, draw, log_scales, squares = expand(
-            loc, rho, normal_like(loc), prior.width if precision is None else precision
-        )
+        precision = prior.precision if type(prior) is NormalDensity and prior.centre is None else None
+        factors = loc.detach() if precision is None else precision  # any will do where the squares are not wanted
+        mean, scale, draw, log_scales, squares = expand(loc, rho, normal_like(loc), factors)
         super().__init__(mean, scale, log_scales)
-        self.unused = [draw]
+        self.first_draw = [draw]
         self.log_prior = None if precision is None else prior.log_peak - squares
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
-        return self.unused.pop() if self.unused and not sample_shape else super().rsample(sample_shape)
+        return self.first_draw.pop() if self.first_draw and not sample_shape else super().rsample(sample_shape)
 
 
 class MeanField(nn.Module):
@@ -68,6 +67,7 @@ class MeanField(nn.Module):
         return _DiagonalNormal(self.loc, scale, scale.log())
 
     def for_step(self, prior: Density) -> dist.TorchDistribution:
+        """The same distribution, by the quickest way to one step's ELBO."""
         return Drawn(self.loc, self.rho, prior) if self.link == "exp" and suits(self.loc) else self()
 
 

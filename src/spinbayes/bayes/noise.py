@@ -26,7 +26,7 @@ def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
     for block in numba.prange(len(out)):
         bits = np.empty(_BLOCK // 4, np.uint64)
         for at in range(len(bits)):  # in a loop of its own, the hash is vectorised
-            bits[at] = random_bits(seed, np.int64(block) * len(bits) + at)
+            bits[at] = random_bits(seed, int(block) * len(bits) + at)
         for at, entry in enumerate(bits.view(np.uint16)):
             out[block, at] = table[entry]
 

@@ -1,7 +1,7 @@
 """A 5 × 5 convolution, 2 × 2 max-pooling and a ReLU in one pass.
 
 Only one pixel of each pooled window passes a gradient back, so the backward pass does a quarter of the usual work.
-A window's winner is that pixel's 2 × row + column.
+A window's winner is that pixel's 2 × row + column. `kernels` holds one for each image, or one for them all.
 """
 
 from typing import Any
@@ -21,6 +21,13 @@ Size = tuple[int, int]  # H and W
 
 
 @numba.njit
+def _blank(size: int) -> np.ndarray:
+    room = scratch(size)
+    room[:] = 0
+    return room
+
+
+@numba.njit
 def _canvas(size: Size, depth: int) -> tuple[np.ndarray, np.ndarray]:
     """Zeros for an image and its margins, [row, column × depth], and where each window's patch starts in them."""
     (height, width), spare_rows = size, 1 + LANES // (SIDE * depth)  # a vector may reach past the last pixel
@@ -32,14 +39,17 @@ def _canvas(size: Size, depth: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @numba.njit
-def _in_lanes(kernel: np.ndarray) -> np.ndarray:
-    """[group of out channels, row × in channel, column, out channel × image of a pair]."""
+def _to_lanes(kernel: np.ndarray, image: int, lanes: np.ndarray) -> None:
+    """Fills one image's half of [group of out channels, row × in channel, column, out channel × image]."""
     n_out, n_in = kernel.shape[:2]
-    lanes = scratch(round_up(2 * n_out, LANES) * n_in * SIDE**2).reshape(-1, SIDE * n_in, SIDE, LANES)
-    for group, tap, x, lane in np.ndindex(lanes.shape):
-        channel = (group * LANES + lane) // 2
-        lanes[group, tap, x, lane] = kernel[channel, tap % n_in, tap // n_in, x] if channel < n_out else 0
-    return lanes
+    for out in range(n_out):
+        group, lane = divmod(2 * out + image, LANES)
+        for channel in range(n_in):
+            for y in range(SIDE):
+                for x in range(SIDE):
+                    lanes[np.uint64(group), np.uint64(y * n_in + channel), x, np.uint64(lane)] = kernel[
+                        out, channel, y, x
+                    ]
 
 
 @numba.njit(forceinline=True)
@@ -86,17 +96,21 @@ def _pool_pair(
 
 @numba.njit
 def _forward_few(
-    images: np.ndarray, size: Size, kernel: np.ndarray, bias: np.ndarray, out: np.ndarray, winners: np.ndarray
+    images: np.ndarray, size: Size, kernels: np.ndarray, bias: np.ndarray, out: np.ndarray, winners: np.ndarray
 ) -> None:
     """Two images are interleaved and each lane is a channel of one, so that even six channels fill most of a vector.
 
     The indices are unsigned because a signed one might wrap around, which keeps a loop from being vectorised.
     """
-    n_in, length, odd = kernel.shape[1], out.shape[1], np.uint64(1)
-    (pair, corners), lanes, biases = _canvas(size, 2 * n_in), _in_lanes(kernel), for_each_pixel(bias, length)
+    n_in, length, odd = kernels.shape[2], out.shape[1], np.uint64(1)
+    (pair, corners), biases = _canvas(size, 2 * n_in), for_each_pixel(bias, length)
+    lanes = _blank(round_up(2 * len(bias), LANES) * n_in * SIDE**2).reshape(-1, SIDE * n_in, SIDE, LANES)
     maxima, places = scratch(2 * length + LANES), scratch(2 * length + LANES)
     for first in range(0, len(images), 2):
         second = min(first + 1, len(images) - 1)
+        if first < len(kernels):
+            for image in range(2):
+                _to_lanes(kernels[min(first + image, len(kernels) - 1)], image, lanes)
         for y in range(size[0]):
             start, target = y * size[1] * n_in, pair[y + MARGIN, 2 * MARGIN * n_in :]
             one, other = images[first, start:], images[second, start:]
@@ -117,27 +131,31 @@ def _forward(
     n_jobs: int,
     images: np.ndarray,
     size: Size,
-    kernel: np.ndarray,
+    kernels: np.ndarray,
     bias: np.ndarray,
     out: np.ndarray,
     winners: np.ndarray,
 ) -> None:
     for job in numba.prange(n_jobs):
         a, b = share(len(images), job, n_jobs)
-        _forward_few(images[a:b], size, kernel, bias, out[a:b], winners[a:b])
+        _forward_few(images[a:b], size, kernels[a:b] if len(kernels) > 1 else kernels, bias, out[a:b], winners[a:b])
 
 
 @numba.njit
-def _shifted(kernel: np.ndarray) -> np.ndarray:
+def _shift(kernel: np.ndarray, shifted: np.ndarray) -> None:
     """The kernel as each winner lays it on its window's patch: [out channel, winner, row, column × in channel]."""
     n_out, n_in = kernel.shape[:2]
-    shifted = scratch(n_out * 4 * PATCH * round_up(PATCH * n_in, LANES))
-    shifted[:] = 0
-    laid = shifted.reshape(n_out, 4, PATCH, -1)
-    for out, channel, y, x in np.ndindex(kernel.shape):
-        for winner in range(4):
-            laid[out, winner, y + winner // 2, (x + winner % 2) * n_in + channel] = kernel[out, channel, y, x]
-    return laid
+    for out in range(n_out):
+        for y in range(SIDE):
+            for x in range(SIDE):
+                for channel in range(n_in):
+                    weight, left, right = (
+                        kernel[out, channel, y, x],
+                        np.uint64(x * n_in + channel),
+                        np.uint64((x + 1) * n_in + channel),
+                    )
+                    shifted[out, 0, y, left] = shifted[out, 1, y, right] = weight
+                    shifted[out, 2, y + 1, left] = shifted[out, 3, y + 1, right] = weight
 
 
 @numba.njit(forceinline=True)
@@ -190,22 +208,25 @@ def _copy(source: np.ndarray, target: np.ndarray, length: int) -> None:
 def _backward_few(
     images: np.ndarray,
     size: Size,
-    kernel: np.ndarray,
+    kernels: np.ndarray,
     pooled: np.ndarray,
     winners: np.ndarray,
     upstream: np.ndarray,
     by_images: np.ndarray,
-    by_kernel: np.ndarray,
+    by_kernels: np.ndarray,
     by_bias: np.ndarray,
 ) -> None:
-    n_in, shifted, slopes = kernel.shape[1], _shifted(kernel), scratch(len(by_bias))
+    (n_out, n_in), slopes = kernels.shape[1:3], scratch(len(by_bias))
+    shifted = _blank(n_out * 4 * PATCH * round_up(PATCH * n_in, LANES)).reshape(n_out, 4, PATCH, -1)
     (canvas, corners), (by_canvas, _), across = _canvas(size, n_in), _canvas(size, n_in), size[1] * n_in
     for index in range(len(images)):
         through_relu(upstream[index], pooled[index], True, slopes, by_bias)
         for y in range(size[0]):
             _copy(images[index, y * across :], canvas[y + MARGIN, MARGIN * n_in :], across)
-        _by_kernel(canvas, corners, winners[index], slopes, n_in, by_kernel)
+        _by_kernel(canvas, corners, winners[index], slopes, n_in, by_kernels[min(index, len(kernels) - 1)])
         if by_images.size:
+            if index < len(kernels):
+                _shift(kernels[index], shifted)
             by_canvas.ravel()[:] = 0
             _by_image(shifted, corners, winners[index], slopes, by_canvas)
             for y in range(size[0]):
@@ -216,27 +237,20 @@ def _backward_few(
 def _backward(
     images: np.ndarray,
     size: Size,
-    kernel: np.ndarray,
+    kernels: np.ndarray,
     pooled: np.ndarray,
     winners: np.ndarray,
     upstream: np.ndarray,
     by_images: np.ndarray,
-    by_kernel: np.ndarray,
+    by_kernels: np.ndarray,
     by_bias: np.ndarray,
 ) -> None:
-    """Each job has its own sums for the kernel and the bias."""
+    """Each job has its own sums for the bias, and for a shared kernel."""
     for job in numba.prange(len(by_bias)):
         a, b = share(len(images), job, len(by_bias))
+        own, by_own = (kernels[a:b], by_kernels[a:b]) if len(kernels) > 1 else (kernels, by_kernels[job:])
         _backward_few(
-            images[a:b],
-            size,
-            kernel,
-            pooled[a:b],
-            winners[a:b],
-            upstream[a:b],
-            by_images[a:b],
-            by_kernel[job],
-            by_bias[job],
+            images[a:b], size, own, pooled[a:b], winners[a:b], upstream[a:b], by_images[a:b], by_own, by_bias[job]
         )
 
 
@@ -244,29 +258,37 @@ class _ConvPool(torch.autograd.Function):
     """An array with no columns is one that is not wanted."""
 
     @staticmethod
-    def forward(context: Any, images: Tensor, kernel: Tensor, bias: Tensor, training: bool) -> Tensor:
+    def forward(context: Any, images: Tensor, kernels: Tensor, bias: Tensor, training: bool) -> Tensor:
         batch, _, height, width = images.shape
         rows, length = to_rows(images), (height // 2) * (width // 2) * len(bias)
         pooled, winners = rows.new_empty(batch, length), rows.new_empty(batch, length * training, dtype=torch.uint8)
-        launch(_forward, torch.get_num_threads(), rows, (height, width), kernel, bias, pooled, winners)
-        context.save_for_backward(rows, kernel, pooled, winners)
+        launch(_forward, torch.get_num_threads(), rows, (height, width), kernels, bias, pooled, winners)
+        context.save_for_backward(rows, kernels, pooled, winners)
         context.size = height, width
         return to_images(pooled, height // 2, width // 2)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
-        rows, kernel, pooled, winners = context.saved_tensors
-        (n_out, n_in), n_jobs, wanted = kernel.shape[:2], torch.get_num_threads(), context.needs_input_grad[0]
+        rows, kernels, pooled, winners = context.saved_tensors
+        (n_kernels, n_out, n_in), n_jobs, wanted = (
+            kernels.shape[:3],
+            torch.get_num_threads(),
+            context.needs_input_grad[0],
+        )
         by_rows, by_bias = rows.new_empty(len(rows), rows.shape[1] * wanted), rows.new_zeros(n_jobs, pooled.shape[1])
-        by_lanes = rows.new_zeros(n_jobs, n_out, SIDE, round_up(SIDE * n_in, LANES))
-        launch(_backward, rows, context.size, kernel, pooled, winners, to_rows(upstream), by_rows, by_lanes, by_bias)
-        by_kernel = by_lanes.sum(dim=0)[..., : SIDE * n_in].view(n_out, SIDE, SIDE, n_in).permute(0, 3, 1, 2)
+        sums = rows.new_zeros(n_kernels if n_kernels > 1 else n_jobs, n_out, SIDE, round_up(SIDE * n_in, LANES))
+        launch(_backward, rows, context.size, kernels, pooled, winners, to_rows(upstream), by_rows, sums, by_bias)
+        by_kernels = sums.sum_to_size(n_kernels, *sums.shape[1:])[..., : SIDE * n_in].unflatten(3, (SIDE, n_in))
         by_images = to_images(by_rows, *context.size) if wanted else None
-        return by_images, by_kernel, by_bias.view(-1, n_out).sum(dim=0), None
+        return by_images, by_kernels.movedim(4, 2), by_bias.view(-1, n_out).sum(dim=0), None
 
 
 def conv_pool_relu(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-    """[input, channel, H, W] → [input, channel, H/2, W/2], with "same" zero padding and channels last in memory."""
-    require_fit(images, kernel, (len(bias), images.shape[1], SIDE, SIDE))
-    return _ConvPool.apply(images, kernel.contiguous(), bias.contiguous(), torch.is_grad_enabled())
+    """[input, channel, H, W] → [input, channel, H/2, W/2], with "same" zero padding and channels last in memory.
+
+    The kernel may have a leading axis, to give each input its own.
+    """
+    shape = (len(bias), images.shape[1], SIDE, SIDE)
+    require_fit(images, kernel, (len(images), *shape) if kernel.ndim == 5 else shape)
+    return _ConvPool.apply(images, kernel.contiguous().view(-1, *shape), bias.contiguous(), torch.is_grad_enabled())

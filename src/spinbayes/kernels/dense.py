@@ -75,13 +75,19 @@ def _through_squares(
 
 @numba.njit(parallel=True, cache=True)
 def _backward(
-    upstream: np.ndarray, transposed: np.ndarray, inputs: np.ndarray, mean: np.ndarray, scale: np.ndarray,
-    by_inputs: np.ndarray, by_mean: np.ndarray, by_scale: np.ndarray,
+    upstream: np.ndarray,
+    transposed: np.ndarray,
+    inputs: np.ndarray,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    by_inputs: np.ndarray,
+    by_mean: np.ndarray,
+    by_scale: np.ndarray,
 ) -> None:
     """`upstream` is [moment, input, output]. The last band takes the remainder, so none is shorter than a vector."""
     n_bands = max(1, inputs.shape[1] // BACKWARD_BAND)
     for band in numba.prange(n_bands):
-        start = np.int64(band) * BACKWARD_BAND
+        start = int(band) * BACKWARD_BAND
         stop = start + BACKWARD_BAND if band < n_bands - 1 else inputs.shape[1]
         multiply(upstream[:1], mean[None, :, start:stop], by_inputs[None, :, start:stop])
         multiply(transposed[:1], inputs[None, :, start:stop], by_mean[None, :, start:stop])
@@ -119,4 +125,5 @@ def moments(inputs: Tensor, mean: Tensor, scale: Tensor | None = None) -> tuple[
         return (inputs @ mean.T,) if scale is None else (inputs @ mean.T, inputs.square() @ scale.square().T)
     for kernel in kernels:
         require_fit(inputs, kernel, (len(mean), inputs.shape[1]))
-    return _Moments.apply(inputs.contiguous(), mean.contiguous(), mean.new_empty(0, 0) if scale is None else scale.contiguous())
+    scale = mean.new_empty(0, 0) if scale is None else scale
+    return _Moments.apply(inputs.contiguous(), mean.contiguous(), scale.contiguous())

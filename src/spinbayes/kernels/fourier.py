@@ -154,7 +154,7 @@ def _add_pixels(pixels: np.ndarray, out: np.ndarray) -> None:
 def _n_jobs(batch: int, spectrum: Tensor) -> int:
     """Each job reads the kernel's whole spectrum, so a larger one is shared among more images."""
     images = 6 if spectrum.nbytes < 4e6 else 24
-    return round_up(-(-batch // images), min(torch.get_num_threads(), batch // 4))
+    return round_up(-(-batch // images), min(torch.get_num_threads(), batch // 4 + 1))
 
 
 class _Convolution(torch.autograd.Function):
@@ -167,13 +167,9 @@ class _Convolution(torch.autograd.Function):
         taps = kernel.permute(1, 2, 3, 0).contiguous().view(n_in, 1, -1, n_out)
         multiply_into(by_parts.permute(1, 2, 3, 0, 4), of_kernel.transpose(2, 3), taps)
         spectrum = by_parts.view(n_frequencies, 2 * n_in, 2 * n_out)
-        spectra, out = (
-            images.new_empty(batch, n_frequencies * 2 * n_in),
-            images.new_empty(batch, height * width * n_out),
-        )
-        launch(
-            _forward, _n_jobs(batch, spectrum), to_rows(images), down, across, spectrum, bias, rectified, spectra, out
-        )
+        spectra = images.new_empty(batch, n_frequencies * 2 * n_in)
+        out, n_jobs = images.new_empty(batch, height * width * n_out), _n_jobs(batch, spectrum)
+        launch(_forward, n_jobs, to_rows(images), down, across, spectrum, bias, rectified, spectra, out)
         context.save_for_backward(spectra, spectrum, out)
         context.side, context.rectified = side, rectified
         return to_images(out, height, width)
@@ -185,10 +181,10 @@ class _Convolution(torch.autograd.Function):
         (down, across, of_kernel), n_frequencies, n_in = context.transforms, len(spectrum), spectrum.shape[1] // 2
         slopes, by_images = out.new_empty(batch, n_frequencies * 2 * n_out), out.new_empty(batch, height * width * n_in)
         by_bias, transposed = out.new_zeros(_n_jobs(batch, spectrum), n_out), spectrum.mT.contiguous()
-        launch(
-            _backward, to_rows(upstream), down, across, transposed, out, context.rectified, slopes, by_images, by_bias
-        )
+        rows = to_rows(upstream)
+        launch(_backward, rows, down, across, transposed, out, context.rectified, slopes, by_images, by_bias)
 
+        # At each frequency the inputs' spectra meet the slopes'. Then the kernel's transform is undone.
         by_spectrum = out.new_empty(2 * n_in, n_frequencies, 1, 1, 2 * n_out)
         left, right = (own.view(batch, n_frequencies, 1, 1, -1).movedim(0, 3) for own in (spectra, slopes))
         multiply_into(by_spectrum.movedim(0, 3), left.mT, right)

@@ -21,7 +21,7 @@ def suits(inputs: Tensor, *weights: Tensor) -> bool:
 
 def require_fit(inputs: Tensor, kernel: Tensor, shape: tuple[int, ...]) -> None:
     """A routine checks no index, so its caller checks the shapes."""
-    if kernel.shape != shape or inputs.ndim != kernel.ndim:
+    if kernel.shape != shape:
         raise ValueError(f"a kernel of shape {tuple(kernel.shape)} does not fit inputs of shape {tuple(inputs.shape)}")
 
 

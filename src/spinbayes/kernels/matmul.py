@@ -52,9 +52,10 @@ def _at_best_height(operands: Any, sizes: Any, strides: Any, width: int) -> None
 
 
 @numba.cfunc(_SIGNATURE, cache=True)
-def _by_best_tiles(left, right, out, s0, s1, s2, s3, l0, l1, l2, r0, r1, o0, o1):  # type: ignore[no-untyped-def]
+def _by_best_tiles(left, right, out, s0, s1, s2, s3, t0, t1, t2, t3, t4, t5, t6):  # type: ignore[no-untyped-def]
+    """The arguments of `_by_tiles`, spelled out because a C function takes no tuples."""
     flat = numba.carray(left, 1), numba.carray(right, 1), numba.carray(out, 1)
-    sizes, strides = (s0, s1, s2, s3), (l0, l1, l2, r0, r1, o0, o1)
+    sizes, strides = (s0, s1, s2, s3), (t0, t1, t2, t3, t4, t5, t6)
     if sizes[1] < 4:
         _by_tiles(flat, sizes, strides, 1, 1)
     elif sizes[2] >= WIDEST * LANES:
@@ -67,7 +68,7 @@ def _by_best_tiles(left, right, out, s0, s1, s2, s3, l0, l1, l2, r0, r1, o0, o1)
 
 # Called by name, it is compiled once. numba would otherwise compile it again inside every caller.
 binding.add_symbol("spinbayes_multiply", _by_best_tiles.address)
-_external = numba.types.ExternalFunction("spinbayes_multiply", _SIGNATURE)
+_external: Any = numba.types.ExternalFunction("spinbayes_multiply", _SIGNATURE)
 
 
 @numba.njit
@@ -77,9 +78,9 @@ def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     The rows of `right` and `out` must be contiguous, and at least a vector long.
     """
     a, b, c = left.strides, right.strides, out.strides
-    lefts = (a[0] // 4 if len(left) > 1 else 0, a[1] // 4, a[2] // 4)
-    others = (b[0] // 4, max(b[1] // 4, 1), c[0] // 4, c[1] // 4)
-    _external(left.ctypes, right.ctypes, out.ctypes, *(out.shape + left.shape[2:] + lefts + others))
+    of_left = a[0] // 4 if len(left) > 1 else 0, a[1] // 4, a[2] // 4
+    of_others = b[0] // 4, max(b[1] // 4, 1), c[0] // 4, c[1] // 4  # a lone row's stride may be 0
+    _external(left.ctypes, right.ctypes, out.ctypes, *(out.shape + left.shape[2:] + of_left + of_others))
 
 
 @numba.njit(parallel=True, cache=True)

@@ -24,8 +24,8 @@ def _forward(
             draw[at] = mean + sd * noise[at]
             own_logs += rho[at]
             own_squares += (mean * mean + sd * sd) * precision[at]
-        log_scales += own_logs
-        squares += own_squares
+        log_scales += float(own_logs)
+        squares += float(own_squares)
     return log_scales, squares / 2
 
 
@@ -67,5 +67,5 @@ class _Expand(torch.autograd.Function):
 
 
 def expand(loc: Tensor, rho: Tensor, noise: Tensor, precision: Tensor) -> tuple[Tensor, ...]:
-    """The mean, the sd e^rho and a draw, each [weight] like the arguments; Σ rho; and Σ precision × (mean² + sd²) / 2."""
+    """From four of [weight]: the mean, the sd e^rho, a draw, Σ rho and Σ precision × (mean² + sd²) / 2."""
     return _Expand.apply(loc, rho, noise, precision)

@@ -15,7 +15,7 @@ from numba.core import cgutils
 
 LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-intrinsic: Any = extending.intrinsic(prefer_literal=True)  # type: ignore[call-overload]
+intrinsic: Any = extending.intrinsic(prefer_literal=True)
 Typed = tuple[Any, Callable[..., Any]]  # a signature, and what writes the instructions
 
 

@@ -2,33 +2,17 @@
 
 from typing import Annotated
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from spinbayes.errors import UserError
-from spinbayes.kernels.conv_pool import conv_pool_relu
-from spinbayes.kernels.launch import suits
 from spinbayes.memory import require_memory
+from spinbayes.nets.block import ConvBlock
 from spinbayes.nets.dense import Dense
 from spinbayes.nets.fourier import FourierConv2d
 from spinbayes.validation import checked
 
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
-
-
-def _watched(layer: nn.Module) -> bool:
-    """Whether a hook or Flipout needs the layer's own outputs, so that nothing can be fused with it."""
-    return bool(layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer))
-
-
-def _block(conv: nn.Conv2d, images: Tensor) -> Tensor:
-    """Convolution, 2 × 2 max-pooling and ReLU, with channels last in memory."""
-    if not _watched(conv) and conv.bias is not None and suits(images, conv.weight, conv.bias):
-        return conv_pool_relu(images, conv.weight, conv.bias)
-    if images.stride(1) != 1:  # with one channel, torch takes the layout from strides that `contiguous` leaves alone
-        images = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
-    return nn.functional.max_pool2d(conv(images), 2).relu()
 
 
 class LeNet5(nn.Module):
@@ -50,8 +34,8 @@ class LeNet5(nn.Module):
         n_features = 120 * (height // 4) * (width // 4)
         require_memory(100 * 84 * n_features, f"LeNet-5 on {height} × {width} inputs", "Use net=periodic.")
         self.binary_inputs = binary_inputs
-        self.conv1 = nn.Conv2d(channels, 6, 5, padding=2)
-        self.conv2 = nn.Conv2d(6, 16, 5, padding=2)
+        self.conv1 = ConvBlock(channels, 6)
+        self.conv2 = ConvBlock(6, 16)
         self.conv3 = FourierConv2d(16, 120, 5)
         self.dense1 = Dense(n_features, 84)
         self.dense2 = nn.Linear(84, n_classes)
@@ -60,7 +44,5 @@ class LeNet5(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if self.binary_inputs:
             images = (images + 1) / 2
-        hidden = _block(self.conv2, _block(self.conv1, images))
-        hidden = self.conv3(hidden).relu() if _watched(self.conv3) else self.conv3(hidden, rectified=True)
-        hidden = hidden.permute(0, 2, 3, 1).flatten(1)
+        hidden = self.conv3(self.conv2(self.conv1(images)), rectified=True).permute(0, 2, 3, 1).flatten(1)
         return self.dense2(self.dropout(self.dense1(hidden).relu()))
