@@ -52,7 +52,7 @@ def lead(seconds, name, over):
 
 
 def training_rows():
-    others = [] if options.quick else [(28, 32), (28, 512), (40, 32), (40, 512), (128, 32), (128, 128)]
+    others = [] if options.quick else [(28, 32), (28, 512), (40, 32), (40, 512), (128, 32), (128, 128), (128, 512)]
     for size, batch in USUAL + others:
         usual = (size, batch) in USUAL
         steps = 40 if usual else max(2, 1_000_000 // (size**2 * batch))

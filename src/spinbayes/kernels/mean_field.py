@@ -9,23 +9,17 @@ from torch import Tensor
 
 from spinbayes.kernels.launch import launch
 
-BLOCK = 4_096  # weights whose terms are added up in float32
-
 
 @numba.njit(parallel=True, cache=True, fastmath={"reassoc"})
 def _forward(
     loc: np.ndarray, rho: np.ndarray, scale: np.ndarray, noise: np.ndarray, precision: np.ndarray, draw: np.ndarray
 ) -> tuple[float, float]:
-    log_scales = squares = 0.0
-    for block in numba.prange(-(-len(loc) // BLOCK)):
-        own_logs = own_squares = np.float32(0)
-        for at in range(np.uint64(block * BLOCK), np.uint64(min((block + 1) * BLOCK, len(loc)))):
-            mean, sd = loc[at], scale[at]
-            draw[at] = mean + sd * noise[at]
-            own_logs += rho[at]
-            own_squares += (mean * mean + sd * sd) * precision[at]
-        log_scales += float(own_logs)
-        squares += float(own_squares)
+    log_scales = squares = 0.0  # in double precision
+    for at in numba.prange(len(loc)):
+        mean, sd = loc[at], scale[at]
+        draw[at] = mean + sd * noise[at]
+        log_scales += rho[at]
+        squares += (mean * mean + sd * sd) * precision[at]
     return log_scales, squares / 2
 
 
