@@ -100,12 +100,15 @@ def test_matrix_product_equals_torchs_in_any_layout(rows, inner, columns, left_o
     torch.testing.assert_close(out, left @ right)
 
 
-@given(st.integers(16, 40), st.integers(16, 4_000), st.integers(1, 20), st.booleans())
+@given(st.integers(16, 40), st.integers(60, 4_000), st.integers(1, 20), st.booleans())
 def test_dense_moments_equal_torchs(batch, features, n_out, with_scale):
     torch.manual_seed(0)
     inputs, *kernels = (torch.rand(n, features).sub(0.3).requires_grad_() for n in (batch, *[n_out] * (1 + with_scale)))
     plain = [inputs**power @ kernel.T**power for power, kernel in enumerate(kernels, 1)]
-    assert_same_function(torch.stack(moments(inputs, *kernels)), torch.stack(plain), [inputs, *kernels])
+    passed = torch.rand(len(kernels), batch, n_out) < 0.6  # as by a ReLU
+    assert_same_function(
+        passed * torch.stack(moments(inputs, *kernels)), passed * torch.stack(plain), [inputs, *kernels]
+    )
 
 
 def test_tuned_layers_refuse_inputs_of_the_wrong_shape():

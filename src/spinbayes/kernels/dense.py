@@ -1,6 +1,7 @@
 """The mean and variance of a dense layer's outputs, for many features and few outputs.
 
-Each job takes a band of the features, and squares it in the cache. A `scale` with no rows is one that is not given.
+Each job takes a band of the features, and squares it in the cache. A ReLU after the layer makes half the upstream
+gradient zero, and the backward pass skips that half. A `scale` with no rows is one that is not given.
 """
 
 from typing import Any
@@ -11,11 +12,24 @@ import torch
 from torch import Tensor
 
 from spinbayes.kernels.launch import launch, require_fit, round_up, share, suits
-from spinbayes.kernels.matmul import multiply
-from spinbayes.kernels.simd import LANES, add_outer, load, prefetch, scratch, store_sums, zeros
+from spinbayes.kernels.simd import (
+    LANES,
+    add_outer,
+    add_products,
+    load,
+    prefetch,
+    scratch,
+    splat,
+    store,
+    store_sums,
+    zeros,
+)
 
 INPUTS, OUTPUTS = 4, 3 * LANES // 8  # a tile of sums that stays in registers
-FORWARD_BAND, BACKWARD_BAND = 1_536, 256
+FORWARD_BAND = 1_536
+PANEL = 64  # features whose gradients are summed together, in registers
+VECTORS = PANEL // LANES
+Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]  # each row's end; each entry's place in a panel, and its values
 MAX_OUTPUTS = 160  # past this a band of the kernel leaves the cache
 
 
@@ -58,23 +72,48 @@ def _forward(inputs: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.nd
 
 
 @numba.njit
-def _through_squares(
-    upstream: np.ndarray, own: np.ndarray, other: np.ndarray, start: int, stop: int, add: bool, out: np.ndarray
+def _nonzero(upstream: np.ndarray) -> Sparse:
+    """Of [moment, row, column], where either moment is not zero. The variance's are doubled, for the square's slope."""
+    n_moments, n_rows, n_columns = upstream.shape
+    ends, places = np.empty(n_rows, np.uint64), np.empty(n_rows * n_columns, np.uint32)
+    values, count = np.empty((2, len(places)), np.float32), np.uint64(0)
+    for row in range(n_rows):
+        for column in range(n_columns):
+            first, last = upstream[0, row, column], upstream[n_moments - 1, row, column]
+            places[count], values[0, count], values[1, count] = column * PANEL, first, last + last
+            count += np.uint64((first != 0) | (last != 0))
+        ends[row] = count
+    return ends, places, values
+
+
+@numba.njit
+def _backward_panel(
+    upstream: Sparse, moment: int, own: np.ndarray, other: np.ndarray, start: int, add: bool, out: np.ndarray
 ) -> None:
-    """A band of the variance's gradient by one operand: 2 × own × (upstream @ other²)."""
-    squares = scratch(len(other) * (stop - start)).reshape(1, len(other), -1)
-    slopes = scratch(len(own) * (stop - start)).reshape(1, len(own), -1)
-    _copy_band(other, start, stop, True, squares[0])
-    multiply(upstream, squares, slopes)
-    for row in range(len(own)):
-        values, target = own[row, start:stop], out[row, start:stop]
-        for at in range(stop - start):
-            slope = (values[at] + values[at]) * slopes[0, row, at]
-            target[at] = target[at] + slope if add else slope
+    """A moment's gradient by the operand `own`: upstream @ other, or for the variance own × (upstream @ other²)."""
+    (ends, places, values), across, nothing = upstream, own.shape[1], zeros(1, VECTORS)
+    panel = scratch(len(other) * PANEL)
+    for row in range(len(other)):
+        part = load(other, row * across + start, LANES, VECTORS)
+        store(panel, row * PANEL, 0, LANES, add_products(nothing, part, part) if moment else (part,))
+    factors, first = values[moment], np.uint64(0)
+    for row, end in enumerate(ends):
+        sums, at = nothing, row * across + start
+        for ahead in range(at + PANEL, at + 2 * PANEL, 16):
+            prefetch(own, ahead)
+            prefetch(out, ahead)
+        for entry in range(first, end):
+            sums = add_outer(sums, (splat(factors[entry]),), load(panel, places[entry], LANES, VECTORS))
+        if moment:
+            before = (load(out, at, LANES, VECTORS),) if add else nothing
+            sums = add_products(before, sums[0], load(own, at, LANES, VECTORS))
+        store(out, at, 0, LANES, sums)
+        first = end
 
 
 @numba.njit(parallel=True, cache=True)
 def _backward(
+    n_jobs: int,
     upstream: np.ndarray,
     transposed: np.ndarray,
     inputs: np.ndarray,
@@ -84,16 +123,17 @@ def _backward(
     by_mean: np.ndarray,
     by_scale: np.ndarray,
 ) -> None:
-    """`upstream` is [moment, input, output]. The last band takes the remainder, so none is shorter than a vector."""
-    n_bands = max(1, inputs.shape[1] // BACKWARD_BAND)
-    for band in numba.prange(n_bands):
-        start = int(band) * BACKWARD_BAND
-        stop = start + BACKWARD_BAND if band < n_bands - 1 else inputs.shape[1]
-        multiply(upstream[:1], mean[None, :, start:stop], by_inputs[None, :, start:stop])
-        multiply(transposed[:1], inputs[None, :, start:stop], by_mean[None, :, start:stop])
-        if len(scale):
-            _through_squares(upstream[1:], inputs, scale, start, stop, True, by_inputs)
-            _through_squares(transposed[1:], scale, inputs, start, stop, False, by_scale)
+    """The last panel overlaps the one before it, so both belong to the last job."""
+    n_features = inputs.shape[1]
+    for job in numba.prange(n_jobs):
+        first, last = share(n_features // PANEL, job, n_jobs)
+        by_rows, by_columns = _nonzero(upstream), _nonzero(transposed)
+        for panel in range(first, last + (job == n_jobs - 1 and n_features % PANEL > 0)):
+            start = min(panel * PANEL, n_features - PANEL)
+            for moment in range(len(upstream)):
+                kernel, by_kernel = (scale, by_scale) if moment else (mean, by_mean)
+                _backward_panel(by_rows, moment, inputs, kernel, start, moment == 1, by_inputs)
+                _backward_panel(by_columns, moment, kernel, inputs, start, False, by_kernel)
 
 
 class _Moments(torch.autograd.Function):
@@ -111,7 +151,7 @@ class _Moments(torch.autograd.Function):
     def backward(context: Any, *by_moments: Tensor) -> tuple[Tensor, ...]:
         operands, upstream = context.saved_tensors, torch.stack(by_moments)
         gradients = tuple(map(torch.empty_like, operands))
-        launch(_backward, upstream, upstream.mT.contiguous(), *operands, *gradients)
+        launch(_backward, torch.get_num_threads(), upstream, upstream.mT.contiguous(), *operands, *gradients)
         return gradients
 
 
@@ -121,7 +161,7 @@ def moments(inputs: Tensor, mean: Tensor, scale: Tensor | None = None) -> tuple[
     [input, feature] and [output, feature] → [input, output]. Whatever does not suit the routines goes to torch.
     """
     kernels = (mean,) if scale is None else (mean, scale)
-    if not (suits(inputs, *kernels) and inputs.ndim == 2 and mean.shape[1] >= LANES and len(mean) <= MAX_OUTPUTS):
+    if not (suits(inputs, *kernels) and inputs.ndim == 2 and mean.shape[1] >= PANEL and len(mean) <= MAX_OUTPUTS):
         return (inputs @ mean.T,) if scale is None else (inputs @ mean.T, inputs.square() @ scale.square().T)
     for kernel in kernels:
         require_fit(inputs, kernel, (len(mean), inputs.shape[1]))

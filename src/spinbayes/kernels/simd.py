@@ -78,19 +78,24 @@ def zeros(_: Any, rows: Any, columns: Any) -> Typed:
     return tile(rows, columns), lambda context, *_: context.get_constant_null(tile)
 
 
-@intrinsic
-def add_outer(_: Any, tile: Any, left: Any, right: Any) -> Typed:
-    """tile[i][j] + left[i] × right[j]."""
+def _adder(outer: bool) -> Any:
+    """tile[i][j] + left[i] × right[j], or else + left[j] × right[j]."""
 
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, kind = arguments[0], ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-        fma = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
-        for i, j in np.ndindex(len(left), len(right)):
-            terms = map(builder.extract_value, (*arguments[1:], sums), (i, j, [i, j]))
-            sums = builder.insert_value(sums, builder.call(fma, list(terms)), [i, j])
-        return sums
+    def typed(_: Any, tile: Any, left: Any, right: Any) -> Typed:
+        def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            sums, kind = arguments[0], ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+            fma = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+            for i, j in np.ndindex(len(tile), len(right)):
+                terms = map(builder.extract_value, (*arguments[1:], sums), (i if outer else j, j, [i, j]))
+                sums = builder.insert_value(sums, builder.call(fma, list(terms)), [i, j])
+            return sums
 
-    return tile(tile, left, right), write
+        return tile(tile, left, right), write
+
+    return intrinsic(typed)
+
+
+add_outer, add_products = _adder(outer=True), _adder(outer=False)
 
 
 def _writer(summed: bool) -> Any:
