@@ -252,9 +252,17 @@ def test_svi_on_a_linear_model_finds_the_closed_form_mean():
     np.testing.assert_allclose(found.sd, precision.diag() ** -0.5, rtol=0.1)
 
 
-def test_training_noise_is_normal_uncorrelated_and_seeded():
+def test_draws_for_prediction_have_the_normals_tails():
+    draws = noise.full_normal_like(torch.empty(5_000_000))
+    edges = np.array([-6, -4, -3, -2, 0, 2, 3, 4, 6])
+    expected = np.diff(stats.norm.cdf(edges))
+    assert stats.chisquare(np.histogram(draws, edges)[0], len(draws) * expected / expected.sum()).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("normal_like", [noise.normal_like, noise.full_normal_like])
+def test_noise_is_normal_uncorrelated_and_seeded(normal_like):
     like = torch.empty(400_001)
-    normals, signs = noise.normal_like(like), noise.signs(like.shape, like)
+    normals, signs = normal_like(like), noise.signs(like.shape, like)
     assert stats.kstest(normals, "norm").pvalue > 1e-4
     assert set(signs.tolist()) == {-1, 1}
     pairs = [
@@ -265,4 +273,4 @@ def test_training_noise_is_normal_uncorrelated_and_seeded():
     ]
     assert max(abs((a * b).mean()) for a, b in pairs) < 4 / 400_000**0.5
     torch.manual_seed(0)
-    assert torch.equal(noise.normal_like(like), normals)
+    assert torch.equal(normal_like(like), normals)

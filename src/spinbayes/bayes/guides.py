@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from spinbayes.bayes.densities import Density, NormalDensity
-from spinbayes.bayes.noise import normal_like
+from spinbayes.bayes.noise import full_normal_like, normal_like
 from spinbayes.kernels.launch import suits
 from spinbayes.kernels.mean_field import expand
 
@@ -16,7 +16,7 @@ Link = Literal["exp", "softplus"]
 
 
 class _DiagonalNormal(dist.Independent):
-    """A normal whose log sds, or their sum, are already known, and whose training draws are cheap."""
+    """A normal whose log sds, or their sum, are already known, and whose draws are cheap."""
 
     def __init__(self, loc: Tensor, scale: Tensor, log_scale: Tensor) -> None:
         super().__init__(dist.Normal(loc, scale, validate_args=False), 1, validate_args=False)
@@ -25,6 +25,10 @@ class _DiagonalNormal(dist.Independent):
     @property
     def stddev(self) -> Tensor:
         return self.base_dist.scale
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        return torch.addcmul(self.mean, self.stddev, full_normal_like(self.mean.expand(*sample_shape, -1)))
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         return torch.addcmul(self.mean, self.stddev, normal_like(self.mean.expand(*sample_shape, -1)))

@@ -1,8 +1,9 @@
-"""Cheap noise for training steps, where torch's CPU generator would cost as much as a convolution.
+"""Noise from hashed counters, since torch's CPU generator is serial and would cost as much as a convolution.
 
-Sixteen hashed bits index a table. Predictions never use this noise.
+For training, sixteen bits index a table. Predictions get float32's full 24 bits.
 """
 
+import math
 from collections.abc import Sequence
 
 import numba
@@ -31,22 +32,48 @@ def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
             out[block, at] = table[entry]
 
 
+@numba.njit(parallel=True, cache=True)
+def _uniforms(seed: np.uint64, out: np.ndarray) -> None:
+    """The midpoints of 2²⁴ equal steps from −1 to 1."""
+    for at in numba.prange(len(out)):
+        step = np.int32(random_bits(seed, int(at)) >> np.uint64(40))
+        out[at] = np.float32(2 * step + 1 - 2**24) * np.float32(2**-24)
+
+
+def _seed() -> np.uint64:
+    """Follows torch's."""
+    return np.uint64(int(torch.randint(2**62, ())))
+
+
+def _worth_hashing(like: Tensor, size: int) -> bool:
+    return like.is_cpu and like.dtype == torch.float32 and size > _SMALL
+
+
 def _from_table(table: np.ndarray, shape: Sequence[int]) -> Tensor:
-    size = torch.Size(shape).numel()
+    size = math.prod(shape)
     out = torch.empty(size // _BLOCK + 1, _BLOCK, dtype=torch.float32)
-    launch(_look_up, table, np.uint64(int(torch.randint(2**62, ()))), out)  # follows torch's seed
+    launch(_look_up, table, _seed(), out)
     return out.view(-1)[:size].view(*shape)
 
 
 def normal_like(like: Tensor) -> Tensor:
     """Mean 0 and variance 1, on 65,536 quantiles of the normal."""
-    if like.is_cpu and like.dtype == torch.float32 and like.numel() > _SMALL:
+    if _worth_hashing(like, like.numel()):
         return _from_table(_NORMALS, like.shape)
     return torch.randn_like(like)
 
 
+def full_normal_like(like: Tensor) -> Tensor:
+    """`torch.randn_like`, on every core."""
+    if not _worth_hashing(like, like.numel()):
+        return torch.randn_like(like)
+    out = like.new_empty(like.numel())
+    launch(_uniforms, _seed(), out)
+    return out.erfinv_().mul_(math.sqrt(2)).view(like.shape)
+
+
 def signs(shape: Sequence[int], like: Tensor) -> Tensor:
     """±1 with equal chance, on the device and in the type of `like`."""
-    if like.is_cpu and like.dtype == torch.float32 and torch.Size(shape).numel() > _SMALL:
+    if _worth_hashing(like, math.prod(shape)):
         return _from_table(_SIGNS, shape)
     return like.new_empty(tuple(shape)).bernoulli_().mul_(2).sub_(1)
