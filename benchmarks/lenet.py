@@ -7,7 +7,7 @@ import sys
 from workers import HERE, Worker, print_table
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--rounds", type=int, default=3, help="turns for each contender at batch 128")
+parser.add_argument("--rounds", type=int, default=5, help="turns for each contender at batch 128")
 parser.add_argument("--quick", action="store_true", help="only 28 × 28 and 40 × 40, at batch 128")
 parser.add_argument("--real-data", action="store_true", help="also time whole fits on MNIST and Mehta's files")
 options = parser.parse_args()
