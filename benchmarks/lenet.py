@@ -76,9 +76,13 @@ def prediction_rows(contenders):
 
 
 def goal_rows():
-    """TFP's time is its step time here, times the steps that it is known to need."""
+    """TFP's time is its step time here, times the steps that it is known to need.
+
+    Ours is validated once, after training, with 30 draws: the default two give a very noisy NLL.
+    """
     for overrides, size, tfp_steps in [("data=mehta", 40, 5_100), ("data=mnist trainer.max_steps=1000", 28, 4_700)]:
-        found, theirs = ours("fit", variant=overrides), tfp_steps * tfp_step[size, 128]
+        found = ours("fit", variant=f"{overrides} mc.validate=30 trainer.limit_val_batches=0")
+        theirs = tfp_steps * tfp_step[size, 128]
         scores = (f"{found[name]:.4f}" for name in ("train/neg_elbo", "val/nll", "test/nll"))
         yield [f"`{overrides}`", *scores, f"{found['fit']:.1f}", f"{theirs:.0f}", f"{theirs / found['fit']:.1f}×"]
 

@@ -43,13 +43,11 @@ def _to_lanes(kernel: np.ndarray, image: int, lanes: np.ndarray) -> None:
     """Fills one image's half of [group of out channels, row × in channel, column, out channel × image]."""
     n_out, n_in = kernel.shape[:2]
     for out in range(n_out):
-        group, lane = divmod(2 * out + image, LANES)
+        group, lane = divmod(np.uint64(2 * out + image), np.uint64(LANES))
         for channel in range(n_in):
             for y in range(SIDE):
                 for x in range(SIDE):
-                    lanes[np.uint64(group), np.uint64(y * n_in + channel), x, np.uint64(lane)] = kernel[
-                        out, channel, y, x
-                    ]
+                    lanes[group, np.uint64(y * n_in + channel), x, lane] = kernel[out, channel, y, x]
 
 
 @numba.njit(forceinline=True)
@@ -118,10 +116,8 @@ def _forward_few(
                 target[at + at], target[at + at + odd] = one[at], other[at]
         _pool_pair(pair, corners, lanes, maxima, places)
         for at in range(np.uint64(length)):
-            out[first, at], out[second, at] = (
-                relu(maxima[at + at] + biases[at]),
-                relu(maxima[at + at + odd] + biases[at]),
-            )
+            of_first, of_second = maxima[at + at] + biases[at], maxima[at + at + odd] + biases[at]
+            out[first, at], out[second, at] = relu(of_first), relu(of_second)
         for at in range(np.uint64(winners.shape[1])):
             winners[first, at], winners[second, at] = np.int32(places[at + at]), np.int32(places[at + at + odd])
 

@@ -13,7 +13,7 @@ _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 @cache
 def tune_process() -> None:
-    gc.freeze()  # the imports leave a million objects, which each full collection would walk
+    gc.freeze()  # the imports leave very many objects, which each full collection would walk
     torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow arithmetic many times over
     if not torch.cuda.is_available():
         # Lightning sets this, and it makes the optimiser search for NVIDIA's library at every step.
