@@ -1,6 +1,7 @@
 """How a network's outputs explain the targets."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import pyro.distributions as dist
@@ -18,8 +19,8 @@ class Likelihood(nn.Module):
         """The distribution of the targets, with batch shape [input], given [input, output]."""
         raise NotImplementedError
 
-    def scores(self, draws: Tensor, targets: Tensor) -> dict[str, float]:
-        """How well the outputs [draw, input, output] predict the targets."""
+    def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
+        """How well the outputs, [input, output] for each draw, predict the targets."""
         raise NotImplementedError
 
     def whitened(self, outputs: Tensor) -> Tensor:
@@ -54,32 +55,46 @@ class Categorical(Likelihood):
         log_probabilities = self.log_probabilities(outputs)
         return (log_probabilities.detach() / 2).exp() * log_probabilities
 
-    def predictive(self, draws: Tensor) -> Predictive:
-        return Predictive(self.log_probabilities(draws.cpu().double()))
+    def predictive(self, draws: Iterable[Tensor]) -> Predictive:
+        """From outputs [draw, input, output], or from one [input, output] at a time."""
 
-    def scores(self, draws: Tensor, targets: Tensor) -> dict[str, float]:
+        def normalised(outputs: Tensor) -> Tensor:
+            return self.log_probabilities(outputs.cpu().double())
+
+        return Predictive(normalised(draws) if isinstance(draws, Tensor) else map(normalised, draws))
+
+    def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
         return classification_scores(self.predictive(draws).log_mean, targets.cpu())
 
 
 class Gaussian(Likelihood):
     """The target is the one output plus normal noise. With no `noise_variance`, or 0, the method infers it."""
 
-    variance: Tensor
-
     @checked
     def __init__(self, noise_variance: NonNegativeFloat | None = None) -> None:
         super().__init__()
         self.known_variance = noise_variance or None
-        self.register_buffer("variance", torch.tensor(noise_variance or math.nan, dtype=torch.float64))
+        # A buffer would follow the module to Apple's GPUs, which have no float64.
+        self.variance = torch.tensor(noise_variance or math.nan, dtype=torch.float64)
+
+    @property
+    def sd(self) -> float:
+        return math.sqrt(self.variance)
 
     def forward(self, outputs: Tensor) -> dist.TorchDistribution:
-        return dist.Normal(outputs.squeeze(-1), self.variance.sqrt().to(outputs.dtype), validate_args=False)
+        return dist.Normal(outputs.squeeze(-1), self.sd, validate_args=False)
 
-    def scores(self, draws: Tensor, targets: Tensor) -> dict[str, float]:
-        return {"nll": _predictive_nll(self(draws.to(self.variance.device)), targets)}
+    def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
+        return {"nll": _predictive_nll(map(self, draws), targets)}
 
     def whitened(self, outputs: Tensor) -> Tensor:
-        return outputs / self.variance.sqrt().to(outputs.dtype)
+        return outputs / self.sd
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *_: Any) -> None:  # type: ignore[override]
+        destination[f"{prefix}variance"] = self.variance
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        self.variance.copy_(state_dict.pop(f"{prefix}variance", self.variance))
 
 
 class _Spins(dist.Bernoulli):
@@ -96,11 +111,13 @@ class Pseudo(Likelihood):
     def forward(self, outputs: Tensor) -> dist.TorchDistribution:
         return _Spins(logits=2 * outputs, validate_args=False).to_event(1)
 
-    def scores(self, draws: Tensor, targets: Tensor) -> dict[str, float]:
+    def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
         """For one spin given the others."""
-        return {"nll": _predictive_nll(self(draws).base_dist, targets)}
+        return {"nll": _predictive_nll((self(draw).base_dist for draw in draws), targets)}
 
 
-def _predictive_nll(under_draws: dist.TorchDistribution, targets: Tensor) -> float:
-    log_probabilities = under_draws.log_prob(targets)
-    return math.log(len(log_probabilities)) - log_probabilities.logsumexp(dim=0).mean().item()
+def _predictive_nll(under_draws: Iterable[dist.TorchDistribution], targets: Tensor) -> float:
+    targets, log_total, count = targets.cpu(), torch.tensor(-math.inf), 0
+    for distribution in under_draws:
+        log_total, count = distribution.log_prob(targets).logaddexp(log_total), count + 1
+    return math.log(count) - log_total.mean().item()

@@ -17,9 +17,20 @@ from spinbayes.bayes.priors import Prior
 from spinbayes.data.base import Batch, Split, Task
 from spinbayes.errors import UserError
 from spinbayes.metrics.intervals import Marginals
+from spinbayes.metrics.uncertainty import RunningMoments
 
 # Inputs go through the network in chunks of about this many values, which bounds the memory for activations.
 VALUES_PER_CHUNK = 1_600_000
+DRAWS_PER_BLOCK = 256
+
+
+def blocks(n_draws: int) -> list[int]:
+    """Counts that add up to `n_draws`, for methods that make many draws at once."""
+    return [min(DRAWS_PER_BLOCK, n_draws - done) for done in range(0, n_draws, DRAWS_PER_BLOCK)]
+
+
+def with_progress(draws: Iterable[Tensor], n_draws: int, shown: bool) -> Iterable[Tensor]:
+    return tqdm(draws, "Predicting", n_draws, leave=False, disable=None if shown else True)
 
 
 class Method(lightning.LightningModule):
@@ -54,7 +65,6 @@ class Method(lightning.LightningModule):
         """Reasons not to trust this posterior."""
         return []
 
-    @torch.no_grad()
     def draws(self, inputs: Tensor, n_draws: int, progress: bool = False) -> Tensor:
         """The network's outputs under posterior draws, [draw, input, output], on the CPU.
 
@@ -62,10 +72,15 @@ class Method(lightning.LightningModule):
         """
         if n_draws < 1:
             raise UserError(f"prediction needs at least one draw, not {n_draws}")
+        return torch.stack(list(with_progress(self.each_draw(inputs, n_draws), n_draws, progress)))
+
+    @torch.no_grad()
+    def each_draw(self, inputs: Tensor, n_draws: int) -> Iterator[Tensor]:
+        """The same outputs, one [input, output] at a time, in memory that does not grow with `n_draws`."""
         chunks = self._chunks(inputs)
-        samples = tqdm(self.sample_weights(n_draws), "Predicting", n_draws, False, disable=None if progress else True)
         with self.predicting():
-            return torch.stack([torch.cat([self.model.network(w, chunk) for chunk in chunks]).cpu() for w in samples])
+            for weights in self.sample_weights(n_draws):
+                yield torch.cat([self.model.network(weights, chunk) for chunk in chunks]).cpu()
 
     @torch.no_grad()
     def at_mean(self, inputs: Tensor) -> Tensor:
@@ -76,7 +91,10 @@ class Method(lightning.LightningModule):
 
     def energy_moments(self, spins: Tensor, n_draws: int) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and sd, [state], of a linear network's one output."""
-        return self.at_mean(spins)[:, 0].numpy(), self.draws(spins, max(n_draws, 2))[..., 0].std(dim=0).numpy()
+        energies = RunningMoments()
+        for outputs in self.each_draw(spins, max(n_draws, 2)):
+            energies.add(outputs[:, 0])
+        return self.at_mean(spins)[:, 0].numpy(), (energies.squares / (energies.count - 1)).sqrt().numpy()
 
     def training_split(self) -> Split:
         return self.trainer.datamodule.split("train")  # type: ignore[attr-defined]
@@ -95,7 +113,7 @@ class Method(lightning.LightningModule):
         self.log_dict(self.validation_scores(*batch), batch_size=len(batch[0]), sync_dist=True)
 
     def validation_scores(self, inputs: Tensor, targets: Tensor) -> dict[str, float]:
-        scores = self.model.likelihood.scores(self.draws(inputs, self.validation_draws), targets)
+        scores = self.model.likelihood.scores(self.each_draw(inputs, self.validation_draws), targets)
         return {f"val/{name}": value for name, value in scores.items()}
 
     def _chunks(self, inputs: Tensor) -> tuple[Tensor, ...]:

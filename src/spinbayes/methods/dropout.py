@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import repeat
 
 from pydantic import PositiveFloat
 from torch import Tensor, nn
@@ -27,8 +28,8 @@ class Dropout(MAP):
         if not self.dropping:
             raise UserError("method=dropout needs a network with hidden layers and net.dropout above 0")
 
-    def sample_weights(self, n_draws: int) -> list[Tensor]:
-        return [self.loc.detach()] * n_draws
+    def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
+        return repeat(self.loc.detach(), n_draws)
 
     @contextmanager
     def predicting(self) -> Iterator[None]:

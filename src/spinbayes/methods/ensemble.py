@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import numpy as np
@@ -41,11 +41,11 @@ class Ensemble(Descent):
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [group for member in self.members for group in member.parameter_groups()]
 
-    def sample_weights(self, n_draws: int) -> list[Tensor]:
-        return [weights for member in self.members for weights in member.sample_weights(self._each(n_draws))]
+    def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
+        return (weights for member in self.members for weights in member.sample_weights(self._each(n_draws)))
 
-    def draws(self, inputs: Tensor, n_draws: int, progress: bool = False) -> Tensor:
-        return torch.cat([member.draws(inputs, self._each(n_draws), progress) for member in self.members])
+    def each_draw(self, inputs: Tensor, n_draws: int) -> Iterator[Tensor]:
+        return (outputs for member in self.members for outputs in member.each_draw(inputs, self._each(n_draws)))
 
     def at_mean(self, inputs: Tensor) -> Tensor:
         """Members number their hidden units differently, so their outputs are averaged and not their weights."""

@@ -1,5 +1,6 @@
 """Closed-form Bayesian linear regression."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
 from spinbayes.data.base import Batch, Split
 from spinbayes.memory import require_memory
-from spinbayes.methods.base import OnePass
+from spinbayes.methods.base import OnePass, blocks
 from spinbayes.methods.regression import Regression, seeded_generator
 from spinbayes.metrics.intervals import Marginals
 from spinbayes.validation import checked
@@ -46,9 +47,11 @@ class Exact(OnePass):
         )
         regression.finish(self.posterior.noise_variance)
 
-    def sample_weights(self, n_draws: int) -> Tensor:
-        draws = self.regression.prior_mean + self.posterior.sample(n_draws, seeded_generator())
-        return torch.from_numpy(draws).to(self.device)
+    def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
+        generator = seeded_generator()
+        for count in blocks(n_draws):
+            draws = self.regression.prior_mean + self.posterior.sample(count, generator)
+            yield from torch.from_numpy(draws).to(self.device)
 
     def marginals(self) -> Marginals:
         mean, sd, low, high = self.posterior.marginals()

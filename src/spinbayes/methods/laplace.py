@@ -1,7 +1,7 @@
 """The Laplace approximation: a normal at the posterior's mode, with the Gauss-Newton curvature there."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from spinbayes.bayes.network import Parameters
 from spinbayes.bayes.priors import Normal
 from spinbayes.data.base import Split
 from spinbayes.errors import UserError
+from spinbayes.methods.base import blocks
 from spinbayes.methods.descent import Schedule
 from spinbayes.methods.map import MAP
 from spinbayes.methods.regression import prior_mean
@@ -77,9 +78,19 @@ class Laplace(MAP):
         slopes, outputs = torch.vmap(torch.func.jacrev(of_one, has_aux=True), (None, 0))(covered, inputs.to(self.loc))
         return torch.cat([slope.flatten(2) for slope in slopes.values()], dim=2), outputs
 
-    @torch.no_grad()
+    @property
+    def solved(self) -> bool:
+        return not self.log_evidence.isnan()
+
+    def on_train_start(self) -> None:
+        self.log_evidence.fill_(math.nan)  # a longer run leaves the old curvature behind
+
     def on_train_end(self) -> None:
-        train, likelihood = self.training_split(), self.model.likelihood
+        self.solve(self.training_split())
+
+    @torch.no_grad()
+    def solve(self, train: Split) -> None:
+        likelihood = self.model.likelihood
         assert train.targets is not None
         # In units of the prior's sds, where the prior's own curvature is the identity.
         scale = self.model.prior_scale[self.covered].cpu().double()
@@ -104,27 +115,28 @@ class Laplace(MAP):
         self.log_evidence.fill_(log_evidence(best))
         self.scale_factor.fill_(math.exp(best))
 
-    def sample_weights(self, n_draws: int) -> Tensor:
-        weights = self.loc.detach().repeat(n_draws, 1)
-        weights[:, self.covered] += self._deviations(n_draws).T
-        return weights
+    def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
+        for count in blocks(n_draws):
+            for deviation in self._deviations(count).T:
+                yield self.loc.detach() + torch.nn.functional.pad(deviation, [self.covered.start, 0])
 
     def _deviations(self, n_draws: int) -> Tensor:
         """[covered weight, draw]."""
         return self.root @ self.root.new_empty(len(self.root), n_draws).normal_()
 
     @torch.no_grad()
-    def draws(self, inputs: Tensor, n_draws: int, progress: bool = False) -> Tensor:
-        if self.log_evidence.isnan() or n_draws < 1:
-            return super().draws(inputs, min(n_draws, 1))
-        deviations = self._deviations(n_draws)
+    def each_draw(self, inputs: Tensor, n_draws: int) -> Iterator[Tensor]:
+        if not self.solved:
+            yield self.at_mean(inputs)
+            return
         with self.predicting():
-            parts = (self._linearise(chunk, lambda outputs: outputs) for chunk in inputs.split(128))
-            return torch.cat([(at[..., None] + slopes @ deviations).cpu() for slopes, at in parts]).permute(2, 0, 1)
+            for deviations in map(self._deviations, blocks(n_draws)):
+                parts = (self._linearise(chunk, lambda outputs: outputs) for chunk in inputs.split(128))
+                yield from torch.cat([(at[..., None] + slopes @ deviations).cpu() for slopes, at in parts]).unbind(2)
 
     def marginals(self) -> Marginals:
         mean, sd, _, _ = super().marginals()
-        if not self.log_evidence.isnan():
+        if self.solved:
             sd[self.covered] = self.root.norm(dim=1).cpu().numpy()
         return Marginals.of_normal(mean, np.asarray(sd))
 
@@ -132,4 +144,4 @@ class Laplace(MAP):
         return {"train/log_evidence": self.log_evidence.item(), "prior/scale_factor": self.scale_factor.item()}
 
     def doubts(self) -> list[str]:
-        return ["Training stopped before the curvature was computed."] if self.log_evidence.isnan() else []
+        return [] if self.solved else ["Training stopped before the curvature was computed."]

@@ -1,5 +1,7 @@
 """The posterior of couplings from snapshots alone."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -8,7 +10,7 @@ from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
 from spinbayes.data.base import Split
 from spinbayes.memory import require_memory
-from spinbayes.methods.base import OnePass
+from spinbayes.methods.base import OnePass, blocks
 from spinbayes.methods.regression import linear_net, prior_mean
 from spinbayes.metrics.intervals import Marginals
 
@@ -37,8 +39,9 @@ class Sandwich(OnePass):
         self.root.copy_(torch.linalg.cholesky(torch.from_numpy(covariance)))
         self.correlation_time.fill_(time)
 
-    def sample_weights(self, n_draws: int) -> Tensor:
-        return self.loc + self.loc.new_empty(n_draws, len(self.loc)).normal_() @ self.root.T
+    def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
+        for count in blocks(n_draws):
+            yield from self.loc + self.loc.new_empty(count, len(self.loc)).normal_() @ self.root.T
 
     def marginals(self) -> Marginals:
         return Marginals.of_normal(self.loc.cpu().numpy(), self.root.norm(dim=1).cpu().numpy())

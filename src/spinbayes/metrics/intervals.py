@@ -26,7 +26,10 @@ class Marginals(NamedTuple):
         """From [draw, quantity]. A single draw has no spread, so its sd and interval are NaN."""
         if len(draws) == 1:
             return cls.of_normal(draws[0], np.full_like(draws[0], np.nan))
-        return cls(draws.mean(axis=0), draws.std(axis=0, ddof=1), *np.quantile(draws, TAILS, axis=0))
+        # A few quantities at a time, since each step copies them.
+        parts = np.array_split(draws, min(1 + draws.size // 2**22, draws.shape[1]), axis=1)
+        columns = [[part.mean(axis=0), part.std(axis=0, ddof=1), *np.quantile(part, TAILS, axis=0)] for part in parts]
+        return cls(*map(np.concatenate, zip(*columns, strict=True)))
 
     def covers(self, truth: np.ndarray) -> np.ndarray:
         return (self.low <= truth) & (truth <= self.high)

@@ -1,34 +1,61 @@
 """The predictive distribution of a classifier, and its uncertainty split in two."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cached_property
 
 import torch
 from torch import Tensor
+
+MAX_KEPT_DRAWS = 256
 
 
 def _entropy(probabilities: Tensor) -> Tensor:
     return torch.special.entr(probabilities).sum(dim=-1)
 
 
-@dataclass
-class Predictive:
-    """Log class probabilities under each posterior draw, [draw, input, class]. Uncertainties are [input].
+class RunningMoments:
+    """The mean and the summed squared deviations of tensors that come one at a time, by Welford's method."""
 
+    def __init__(self) -> None:
+        self.count = 0
+        self.mean = self.squares = torch.zeros(())
+
+    def add(self, value: Tensor) -> None:
+        self.count += 1
+        deviation = value - self.mean
+        self.mean = self.mean + deviation / self.count
+        self.squares = self.squares + deviation * (value - self.mean)
+
+
+class Predictive:
+    """Summarises log class probabilities, [input, class] for each posterior draw. Uncertainties are [input].
+
+    Every draw counts. Of draws that come one at a time, only an evenly spaced few hundred are kept for figures.
     One draw says nothing of epistemic uncertainty, which is then NaN.
     """
 
-    log_draws: Tensor
+    def __init__(self, log_draws: Iterable[Tensor]) -> None:
+        room = len(log_draws) if isinstance(log_draws, Tensor) else MAX_KEPT_DRAWS
+        kept: list[Tensor] = []
+        stride, log_total, entropies = 1, torch.tensor(-math.inf), torch.zeros(())
+        self._moments = RunningMoments()
+        for number, log_draw in enumerate(log_draws):
+            probabilities = log_draw.exp()
+            log_total, entropies = log_draw.logaddexp(log_total), entropies + _entropy(probabilities)
+            self._moments.add(probabilities)
+            if number % stride == 0:
+                kept.append(log_draw)
+            if len(kept) > room:
+                kept, stride = kept[::2], 2 * stride
+        self.log_draws = torch.stack(kept)  # [kept draw, input, class]
+        self.log_mean = log_total - math.log(self._moments.count)  # [input, class]
+        self.aleatoric = entropies / self._moments.count  # the mean entropy of the draws, in nats
 
     @cached_property
     def draws(self) -> Tensor:
+        """[kept draw, input, class]."""
         return self.log_draws.exp()
-
-    @cached_property
-    def log_mean(self) -> Tensor:
-        """[input, class]."""
-        return self.log_draws.logsumexp(dim=0) - math.log(len(self.log_draws))
 
     @property
     def mean(self) -> Tensor:
@@ -41,11 +68,6 @@ class Predictive:
         return _entropy(self.mean)
 
     @property
-    def aleatoric(self) -> Tensor:
-        """Mean entropy of the draws, in nats."""
-        return _entropy(self.draws).mean(dim=0)
-
-    @property
     def epistemic(self) -> Tensor:
         """Mutual information between the class and the weights, in nats."""
         return self._unless_single((self.total - self.aleatoric).clamp(min=0))
@@ -53,12 +75,17 @@ class Predictive:
     @property
     def aleatoric_variance(self) -> Tensor:
         """Trace of the mean of diag(p) − p pᵀ (Shridhar et al., arXiv:1806.05978)."""
-        return (self.draws * (1 - self.draws)).sum(dim=-1).mean(dim=0)
+        mean = self._moments.mean
+        return ((mean * (1 - mean)).sum(dim=-1) - self._spread).clamp(min=0)
 
     @property
     def epistemic_variance(self) -> Tensor:
         """Trace of the covariance of the draws."""
-        return self._unless_single((self.draws - self.mean).square().sum(dim=-1).mean(dim=0))
+        return self._unless_single(self._spread)
+
+    @property
+    def _spread(self) -> Tensor:
+        return self._moments.squares.sum(dim=-1) / self._moments.count
 
     def _unless_single(self, uncertainty: Tensor) -> Tensor:
-        return uncertainty if len(self.log_draws) > 1 else torch.full_like(uncertainty, math.nan)
+        return uncertainty if self._moments.count > 1 else torch.full_like(uncertainty, math.nan)

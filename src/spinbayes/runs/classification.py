@@ -12,7 +12,7 @@ from spinbayes.bayes.likelihoods import Categorical
 from spinbayes.data.base import Split
 from spinbayes.figures.calibration import calibration
 from spinbayes.figures.predictions import gallery, prediction_panels, rotation
-from spinbayes.methods.base import Method
+from spinbayes.methods.base import Method, with_progress
 from spinbayes.metrics.classification import classification_scores, confidence_and_hits, detection_scores
 from spinbayes.metrics.uncertainty import Predictive
 from spinbayes.runs.results import Results
@@ -36,7 +36,8 @@ class Predicted:
 
 def predict(method: Method, split: Split, n_draws: int, progress: bool = False) -> Predicted:
     assert isinstance(method.model.likelihood, Categorical)
-    return Predicted(split, method.model.likelihood.predictive(method.draws(split.inputs, n_draws, progress)))
+    draws = with_progress(method.each_draw(split.inputs, n_draws), n_draws, progress)
+    return Predicted(split, method.model.likelihood.predictive(draws))
 
 
 def report_scores(results: Results, predicted: dict[str, Predicted]) -> None:

@@ -54,8 +54,8 @@ def report_couplings(results: Results, method: Method, data: Data, n_draws: int)
     else:
         results.notes.append("Snapshots determine only J/T and h/T: couplings and fields are in units of temperature.")
         for name in data.held_out:
-            spins = data.split(name).inputs
-            scores = method.model.likelihood.scores(method.draws(spins[:10_000], min(n_draws, 30)), spins[:10_000])
+            spins = data.split(name).inputs[:10_000]
+            scores = method.model.likelihood.scores(method.each_draw(spins, min(n_draws, 30)), spins)
             results.metrics |= {f"{name}/{score}": value for score, value in scores.items()}
 
 
