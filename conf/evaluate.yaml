@@ -13,8 +13,11 @@ defaults:
 
 run: ???  # the run folder
 seed: null  # null keeps the run's own
+threads: null  # torch's own choice, within the job's share of the cores
 mc:
   predict: null
+trainer:
+  accelerator: null  # null keeps the run's own, if this machine has it
 
 hydra:
   help:

@@ -7,6 +7,7 @@ defaults:
   - net: lenet5
   - prior: normal
   - ood: null
+  - implied: null  # what data.task brings; the command sets it
   - data: ising2d
   - experiment: null
   - override hydra/job_logging: none
@@ -14,11 +15,12 @@ defaults:
 
 seed: 0
 resume: null  # a run folder to continue
-threads: null  # torch's own choice
+threads: null  # torch's own choice, within the job's share of the cores
 random_biases: true  # false makes the biases point estimates
 
 # What suits the data, for the methods and nets that take it. Override it there: method.learning_rate=1e-3
 suggested:
+  max_steps: 350
   learning_rate: 3e-3
   scale_learning_rate: 3e-2
   layer_kl: 0.1
@@ -26,6 +28,7 @@ suggested:
   depth: 1
   width: 128
   activation: relu
+  dropout: 0.0
 
 likelihood:
   normalisation: softmax  # of class scores; or softplus
@@ -33,8 +36,8 @@ likelihood:
 
 # Lightning's own options. Add any other with a plus: +trainer.max_time=00:01:00:00
 trainer:
-  max_steps: 350
-  max_epochs: null
+  max_steps: ${suggested.max_steps}
+  max_epochs: null  # lifts the suggested number of steps
   val_check_interval: 175  # steps between validations, checkpoints and TensorBoard figures
   check_val_every_n_epoch: null
   limit_val_batches: null  # 0 turns validation off

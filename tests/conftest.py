@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import sys
 from itertools import count
 from pathlib import Path
@@ -31,6 +32,14 @@ def real():
         return Path(REAL_DATA, name)
 
     return find
+
+
+@pytest.fixture(autouse=True)
+def off_the_cluster(monkeypatch):
+    """The tests may themselves run in a job, or in a background shell that ignores Ctrl-C."""
+    for name in [name for name in os.environ if name.startswith("SLURM_")]:
+        monkeypatch.delenv(name)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Commands:

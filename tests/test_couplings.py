@@ -33,6 +33,15 @@ def statistics_of(features, targets):
     return statistics
 
 
+def gibbs_draws(sums, levels, shape, warm_up, thin, generator):
+    states, draws = (
+        gibbs.ChainStates.at_start(sums, len(levels), shape[0], generator),
+        np.empty((*shape, len(sums.cross))),
+    )
+    list(gibbs.run_chains(states, sums, levels, 1.0, warm_up, thin, draws, np.empty(shape)))
+    return draws
+
+
 def dense_evidence(features, targets, variances, noise):
     """ln ∫ N(y; c, K) dc, in the space of the data."""
     covariance, ones = (features * variances) @ features.T + noise * np.eye(len(targets)), np.ones(len(targets))
@@ -124,7 +133,7 @@ def test_gibbs_matches_enumeration_of_the_levels(levels):
         means.append(variances * (centred.T @ np.linalg.solve((centred * variances) @ centred.T + np.eye(20), targets)))
     mass = special.softmax(log_mass)
     sums = statistics_of(features, targets).centred()
-    draws, _ = gibbs.sample_chains(sums, np.array(levels), 1.0, (2, 20_000), 100, 2, generator)
+    draws = gibbs_draws(sums, np.array(levels), (2, 20_000), 100, 2, generator)
     np.testing.assert_allclose(draws.mean(axis=(0, 1)), mass @ means, atol=0.015)
     np.testing.assert_allclose((draws != 0).mean(axis=(0, 1)), mass @ (np.array(levels)[assignments] > 0), atol=0.015)
 
@@ -136,7 +145,7 @@ def test_sparse_posteriors_have_uniform_ranks(sds):
         truth = generator.normal(size=10) * generator.choice(sds, 10, p=generator.dirichlet(np.ones(len(sds))))
         features = pair_features(random_spins(generator, 30, 5))
         sums = statistics_of(features, features @ truth + generator.normal(size=30)).centred()
-        draws = gibbs.sample_chains(sums, sds**2, 1.0, (1, 199), 20, 5, generator)[0][0]
+        draws = gibbs_draws(sums, sds**2, (1, 199), 20, 5, generator)[0]
         ranks.append(((draws < truth).sum(axis=0) + generator.random(10) * ((draws == truth).sum(axis=0) + 1)) / 200)
     assert stats.kstest(np.array(ranks)[:, 0], "uniform").pvalue > 1e-3
     assert 0.93 < np.mean(abs(np.array(ranks) - 0.5) < 0.475) < 0.97

@@ -34,7 +34,7 @@ def test_readme_commands_run_when_shrunk(commands, real, line):
 
 
 def test_own_module_example(capsys):
-    predictive = runpy.run_path(ROOT / "examples/own_module.py")["predictive"]
+    predictive = runpy.run_path(str(ROOT / "examples/own_module.py"))["predictive"]
     centre, edge, far = predictive.mean[:, 1]
     assert centre < 0.05 < edge < 0.95 < far
     assert predictive.epistemic.argmax() == 1

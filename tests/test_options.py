@@ -11,9 +11,9 @@ from omegaconf import OmegaConf
 from spinbayes.errors import UserError
 from spinbayes.runs.build import build, build_method
 from spinbayes.runs.compatibility import check_combination
-from spinbayes.runs.options import CONF
+from spinbayes.shipped import CONF, options_by_group
 
-OPTIONS = {group.name: sorted(file.stem for file in group.glob("*.yaml")) for group in CONF.iterdir() if group.is_dir()}
+OPTIONS = {group: names for group, names in options_by_group().items() if "/" not in group}
 IMAGES = "data.n_train=32 data.n_val=8 data.n_test=16"
 DATA = {
     "ising2d": f"data=ising2d data.size=8 {TINY_PHASES}",

@@ -14,8 +14,8 @@ prior:
   scale: 1.0
 
 suggested:
+  max_steps: 2000
   learning_rate: 3e-2
 
 trainer:
-  max_steps: 2000
   val_check_interval: 1000

@@ -3,4 +3,5 @@ defaults:
   - mnist
 
 data:
+  _target_: spinbayes.data.images.Images
   name: FashionMNIST

@@ -12,7 +12,6 @@ data:
   root: null  # $SPINBAYES_DATA, else the user's cache folder
 
 trainer:
-  max_steps: 3600
   val_check_interval: 1200
 
 # Chosen by validation NLL. The sds start small and grow slowly, so training ends well short of the ELBO's optimum,
@@ -21,6 +20,7 @@ prior:
   scale: 0.2
 
 suggested:
+  max_steps: 3600
   scale_learning_rate: 1e-3
   layer_kl: 100.0
   min_sd: 0.1

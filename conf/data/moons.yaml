@@ -16,6 +16,7 @@ prior:
   scale: 1.0
 
 suggested:
+  max_steps: 2000
   learning_rate: 3e-2
   scale_learning_rate: 1e-2
   depth: 2
@@ -23,5 +24,4 @@ suggested:
   activation: tanh
 
 trainer:
-  max_steps: 2000
   val_check_interval: 1000

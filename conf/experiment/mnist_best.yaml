@@ -15,7 +15,7 @@ method:
     estimator: shared
     kl_weight: 0.1
 suggested:
+  max_steps: 9000
   scale_learning_rate: 2e-4
 trainer:
-  max_steps: 9000
   val_check_interval: 3000

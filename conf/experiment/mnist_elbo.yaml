@@ -5,7 +5,7 @@ defaults:
   - override /data: mnist
 
 suggested:
+  max_steps: 9000
   scale_learning_rate: 5e-4
 trainer:
-  max_steps: 9000
   val_check_interval: 3000

@@ -6,8 +6,9 @@ defaults:
 
 mc:
   predict: 10
-trainer:
+suggested:
   max_steps: 1500
+trainer:
   val_check_interval: 1500
 
 hydra:

@@ -7,5 +7,5 @@ defaults:
 
 prior:
   scale: 1.0
-trainer:
+suggested:
   max_steps: 2150

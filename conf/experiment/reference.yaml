@@ -16,6 +16,7 @@ method:
   link: softplus
 mc:
   predict: 10
-trainer:
+suggested:
   max_steps: 6000
+trainer:
   val_check_interval: 400

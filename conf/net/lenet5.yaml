@@ -1,7 +1,7 @@
 # @package _global_
 net:
   _target_: spinbayes.nets.lenet5.LeNet5
-  dropout: 0.0
+  dropout: ${suggested.dropout}
   binary_inputs: false  # true feeds spins as 0 and 1
 
 # Chosen by validation NLL on Ising snapshots, among settings with −ELBO/N under 0.3.

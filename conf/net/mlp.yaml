@@ -2,4 +2,4 @@ _target_: spinbayes.nets.mlp.MLP
 depth: ${suggested.depth}  # hidden layers
 width: ${suggested.width}
 activation: ${suggested.activation}  # relu, tanh or gelu
-dropout: 0.0
+dropout: ${suggested.dropout}

@@ -6,8 +6,8 @@ net:
   stride: 2
 
 suggested:
+  max_steps: 3000
   learning_rate: 3e-2
   scale_learning_rate: 1e-2
 trainer:
-  max_steps: 3000
   val_check_interval: 1000

@@ -12,7 +12,7 @@ from spinbayes.methods.map import MAP
 from spinbayes.methods.svi import SVI
 from spinbayes.metrics.intervals import Marginals, highest_density
 from spinbayes.metrics.uncertainty import Predictive
-from spinbayes.runs.evaluate import load_run
+from spinbayes.runs.reopen import load_run
 
 __all__ = [
     "MAP",

@@ -1,9 +1,12 @@
 """The two commands. Heavy imports wait until a run starts, so that `--help` is quick."""
 
+import io
+import json
 import shlex
+import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -14,27 +17,58 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from spinbayes.errors import UserError
-from spinbayes.runs.options import CONF
-from spinbayes.storage import refuse_if_used
+from spinbayes.runs import slurm
+from spinbayes.runs.attempts import Attempt
+from spinbayes.runs.overrides import as_hydra_takes_it, quoted
+from spinbayes.runs.settle import task_of
+from spinbayes.shipped import CONF, options_by_group
+from spinbayes.signals import Stopped, raising_stopped
+from spinbayes.storage import write_text
+from spinbayes.store.claims import sole_writer
+
+_held_until_exit = ExitStack()  # a launcher pickles the hooks, so they cannot hold a lock themselves
 
 
 def _launch(config_name: str, job: Callable[[DictConfig], float | None]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with _short_errors():
+        sys.argv[1:] = map(as_hydra_takes_it, sys.argv[1:])
     if {"-h", "--help"} & set(sys.argv[1:]):
         print(_help(config_name))
         return
-    hydra.main(str(CONF), config_name, version_base="1.3")(job)()
+    if not any(map(_names_run_dir, sys.argv[1:])) and (earlier := _sweep(config_name).folder_before_requeue()):
+        sys.argv.insert(_first_override(), f"run_dir={quoted(str(earlier))}")
+    try:
+        with raising_stopped(), _held_until_exit:
+            hydra.main(str(CONF), config_name, version_base="1.3")(job)()
+    except Stopped as stop:
+        if stop.number == getattr(signal, "SIGUSR1", None):  # Slurm's warning of the time limit
+            with _short_errors():
+                slurm.requeue()
+        raise
+
+
+def _names_run_dir(word: str) -> bool:
+    return word.startswith("run_dir=")
+
+
+def _first_override() -> int:
+    """argparse wants the overrides in one stretch."""
+    return next((at for at, word in enumerate(sys.argv) if at and "=" in word and word[0] != "-"), len(sys.argv))
+
+
+def _sweep(config_name: str) -> Attempt:
+    words = [word for word in sys.argv[1:] if not _names_run_dir(word)]
+    return Attempt("sweep.json", shlex.join(["python", f"{config_name}.py", *words]), slurm.job_name())
 
 
 def _help(config_name: str) -> str:
     """Hydra's own help takes over a second, most of it to list Hydra's own groups."""
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"), _short_errors():
         config = hydra.compose(config_name, [word for word in sys.argv[1:] if "=" in word and word[0] != "-"], True)
-    groups = sorted({file.parent for file in CONF.glob("*/**/*.yaml")})
-    listed = [
-        f"{g.relative_to(CONF).as_posix()}: {', '.join(sorted(f.stem for f in g.glob('*.yaml')))}" for g in groups
-    ]
-    text = Template(config.hydra.help.template)
-    return text.substitute(APP_CONFIG_GROUPS="\n".join(listed) + "\n", CONFIG=_settings(config))
+    listed = "".join(f"{group}: {', '.join(options)}\n" for group, options in options_by_group().items())
+    return Template(config.hydra.help.template).substitute(APP_CONFIG_GROUPS=listed, CONFIG=_settings(config))
 
 
 def _settings(config: DictConfig) -> str:
@@ -56,29 +90,47 @@ def _evaluate(config: DictConfig) -> float | None:
 
 
 def train() -> None:
+    if any(word.startswith("resume=") for word in sys.argv[1:]):
+        _allow_keys_of_the_run()
     _launch("train", _train)
 
 
 def evaluate() -> None:
-    # `data.n_test=100` changes the run's own data, which Hydra has not seen yet. It is checked when it is merged.
-    sys.argv[1:] = [f"++{word}" if word.startswith("data.") else word for word in sys.argv[1:]]
+    _allow_keys_of_the_run()
     _launch("evaluate", _evaluate)
+
+
+def _allow_keys_of_the_run() -> None:
+    """`data.n_test=100` changes a stored config, which Hydra has not seen yet. It is checked when it is merged."""
+    groups = ("data.", "ood.", "net.", "prior.", "method.", "likelihood.", "trainer.")
+    sys.argv[1:] = [f"++{word}" if word.startswith(groups) else word for word in sys.argv[1:]]
 
 
 class SweepHooks(Callback):
     """Hydra calls these before and after a multirun, in the process that launches it."""
 
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        self.folder = Path(config.hydra.sweep.dir)
+        self.folder, self.attempt = Path(config.hydra.sweep.dir), _sweep(config.hydra.job.config_name)
+        self.is_search = "direction" in config.hydra.sweeper
         with _short_errors():
-            refuse_if_used(self.folder)
+            if self.is_search and "resume" in config and task_of(config) in ("energies", "snapshots"):
+                raise UserError(
+                    "a search ranks its trials by val/nll, and couplings have no validation data. "
+                    "Compare options with -m, or let method.tune_scale=true choose the prior's scale."
+                )
+            self.attempt.continues(self.folder)
+            _held_until_exit.enter_context(sole_writer(self.folder))
+            self._record(finished=False)
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         from spinbayes.runs.sweep import summarise
 
-        command = shlex.join(["python", f"{config.hydra.job.config_name}.py", *sys.argv[1:]])
         with _short_errors():
-            summarise(self.folder, command, _settings(config))
+            self._record(finished=summarise(self.folder, self.attempt.command, _settings(config), self.is_search))
+
+    def _record(self, finished: bool) -> None:
+        content = {"command": self.attempt.command, "finished": finished, "job": self.attempt.job}
+        write_text(self.folder / self.attempt.record, json.dumps(content, indent=2) + "\n")
 
 
 @contextmanager

@@ -7,17 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from spinbayes.errors import UserError
-
-
-def refuse_if_used(path: Path) -> None:
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise UserError(f"{path} already holds something, and is never overwritten. Choose another run_dir.")
+PARTIAL_FILES = ".*.partial"
 
 
 def remove_partial_files(folder: Path) -> None:
     """Those that a killed process left behind."""
-    for file in folder.rglob(".*.partial"):
+    for file in folder.rglob(PARTIAL_FILES):
         file.unlink()
 
 
@@ -38,4 +33,4 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))

@@ -46,7 +46,7 @@ def _flipout(layer: nn.Module, twin: nn.Module, deviation: Tensor, inputs: Tenso
 def _local(layer: Any, scale: Tensor, inputs: Tensor) -> Tensor:
     """Noise drawn in the layer's outputs, where it is normal too (Kingma et al., arXiv:1506.02557)."""
     mean, variance = moments(inputs, layer.weight, scale)
-    sd = (variance + 1e-16).sqrt()  # the root has no gradient at 0
+    sd = (variance.to(scale.dtype) + 1e-16).sqrt()  # the root has no gradient at 0
     return torch.addcmul(mean if layer.bias is None else mean + layer.bias, sd, normal_like(mean))
 
 

@@ -90,10 +90,10 @@ class Gaussian(Likelihood):
     def whitened(self, outputs: Tensor) -> Tensor:
         return outputs / self.sd
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *_: Any) -> None:  # type: ignore[override]
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *_: Any) -> None:
         destination[f"{prefix}variance"] = self.variance
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
         self.variance.copy_(state_dict.pop(f"{prefix}variance", self.variance))
 
 

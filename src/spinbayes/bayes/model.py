@@ -43,7 +43,7 @@ class BayesianModel(nn.Module):
     def forward(self, inputs: Tensor, targets: Tensor | None = None, predict: Predict | None = None) -> Tensor:
         """The Pyro program, for a batch that stands for all the data. `predict` may replace the plain network."""
         weights = pyro.sample("weights", self.weight_prior())
-        outputs = (predict or self.network)(weights, inputs)
+        outputs = (predict or self.network)(weights, inputs).to(weights.dtype)  # autocast may have halved it
         with pyro.plate("data", self.n_data, subsample=inputs):
             pyro.sample("targets", self.likelihood(outputs), obs=targets)
         return outputs

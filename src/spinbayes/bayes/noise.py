@@ -12,6 +12,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
+from spinbayes.compiling import compiled
 from spinbayes.kernels.launch import launch
 from spinbayes.physics.splitmix import random_bits
 
@@ -22,7 +23,7 @@ _NORMALS = (_quantiles / _quantiles.std()).astype(np.float32)
 _SIGNS = np.sign(_NORMALS)
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
     for block in numba.prange(len(out)):
         bits = np.empty(_BLOCK // 4, np.uint64)
@@ -32,7 +33,7 @@ def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
             out[block, at] = table[entry]
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _uniforms(seed: np.uint64, out: np.ndarray) -> None:
     """The midpoints of 2²⁴ equal steps from −1 to 1."""
     for at in numba.prange(len(out)):

@@ -1,17 +1,19 @@
 """What every data set shares: named splits held in memory, and batches cut from them."""
 
+import hashlib
 import math
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import lightning
 import numpy as np
 import platformdirs
 import torch
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from spinbayes.data.measured import Group
@@ -33,6 +35,15 @@ def share_out(total: int, parts: int) -> list[int]:
     return [total // parts + (part < total % parts) for part in range(parts)]
 
 
+def digest(arrays: Iterable[np.ndarray]) -> str:
+    """The SHA-256 of their shapes and content."""
+    state = hashlib.sha256()
+    for array in arrays:
+        state.update(repr(array.shape).encode())
+        state.update(np.ascontiguousarray(array).data)
+    return state.hexdigest()
+
+
 @dataclass(frozen=True)
 class Split:
     """Inputs [row, ...] with whatever is known of each row, [row]. Spins stay int8 until they are used."""
@@ -48,17 +59,26 @@ class Split:
     def __getitem__(self, index: Tensor | slice) -> "Split":
         return Split(**{name: column[index] for name, column in vars(self).items() if column is not None})
 
+    def digest(self) -> str:
+        """Floats count to single precision, since another machine may round a simulation's last digits differently."""
+        columns = [column for column in vars(self).values() if column is not None]
+        return digest((own.float() if own.is_floating_point() else own).numpy(force=True) for own in columns)
+
 
 @dataclass(frozen=True)
 class Problem:
     """All that a model needs to know of its data."""
 
     task: Task
-    input_shape: tuple[int, ...]
-    n_train: int
-    n_classes: int = 0
+    input_shape: tuple[PositiveInt, ...]
+    n_train: PositiveInt
+    n_classes: NonNegativeInt = 0
     target_sd: float = 1.0
     has_fields: bool = True
+
+    def matches(self, other: "Problem") -> bool:
+        """Up to rounding, which differs between machines."""
+        return math.isclose(self.target_sd, other.target_sd) and replace(self, target_sd=other.target_sd) == other
 
 
 class Data(lightning.LightningDataModule):
@@ -93,6 +113,20 @@ class Data(lightning.LightningDataModule):
 
     def augment(self, inputs: Tensor, generator: np.random.Generator) -> Tensor:
         return inputs
+
+    @classmethod
+    def only_reads(cls, root: Path, options: dict[str, Any]) -> bool:
+        """Whether nothing would be written under this `root`. Only then is a stored run's own root used."""
+        return True
+
+    def resolved_options(self) -> dict[str, Any]:
+        """The values that it chose for options that were left to it."""
+        return {}
+
+    def digests(self) -> dict[str, str]:
+        """Of all that a run is fitted to and scored on, which it loads."""
+        names = ("train", *("val",) * (self.task not in COUPLING_TASKS), *self.held_out)
+        return {name: self.split(name).digest() for name in names}
 
     def split(self, name: str) -> Split:
         if name not in self._splits:

@@ -3,19 +3,19 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from spinbayes.data.base import Data, Split
+from spinbayes.data.base import Data, Split, digest
 from spinbayes.data.measured import Group, by_temperature
 from spinbayes.data.reading.collection import read_collections
 from spinbayes.data.reading.states import States
 from spinbayes.data.simulation import to_spins
 from spinbayes.errors import UserError
-from spinbayes.memory import require_memory
+from spinbayes.limits import require_memory
 from spinbayes.physics.lattices import Lattice
 from spinbayes.validation import checked
 
@@ -138,6 +138,14 @@ class Files(Data):
         """
         block = np.arange(count) // np.clip(count // 200, 1, 100)
         return (np.random.default_rng(self.seed).random() + block * (math.sqrt(5) - 1) / 2) % 1
+
+    def resolved_options(self) -> dict[str, Any]:
+        return {"batch_size": self.batch_size}
+
+    def digests(self) -> dict[str, str]:
+        """Also of every size and every value that was read, exactly. How the files spell them does not count."""
+        arrays = (array for states in self.collections for array in (states.bits, *states.values.values()))
+        return super().digests() | {"files": digest(arrays)}
 
     def groups(self, states: States | None = None) -> Iterator[Group]:
         """Of the size that the splits come from, unless `states` is another of the `collections`."""

@@ -1,9 +1,13 @@
 """MNIST and Fashion-MNIST, through torchvision."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
+from filelock import FileLock
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
@@ -13,6 +17,29 @@ from spinbayes.validation import checked
 
 # Gives MNIST a mean square near 1, as the fan-in prior assumes, and keeps the background at the padding's 0.
 PIXEL_SCALE = 1 / 85
+FILES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
+
+
+def _is_unpacked(folder: Path) -> bool:
+    return all((folder / "raw" / name).is_file() for name in FILES) and not (folder / ".unpacking").exists()
+
+
+@contextmanager
+def _unpacking(folder: Path) -> Iterator[None]:
+    """torchvision takes a half-written file for a whole one, so jobs wait for each other and clear up after a kill."""
+    if _is_unpacked(folder):
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        marker = folder / ".unpacking"
+        for file in (folder / "raw" / name for name in FILES if marker.exists()):
+            if file.with_name(f"{file.name}.gz").exists():
+                file.unlink(missing_ok=True)
+        if not _is_unpacked(folder):
+            marker.touch()
+        yield
+        marker.unlink(missing_ok=True)
 
 
 class Images(Data):
@@ -41,12 +68,17 @@ class Images(Data):
         order = torch.from_numpy(np.random.default_rng(seed).permutation(60_000))
         self.rows = {"train": order[:n_train], "val": order[-n_val:], "test": torch.arange(n_test)}
 
+    @classmethod
+    def only_reads(cls, root: Path, options: dict[str, Any]) -> bool:
+        return _is_unpacked(root / options["name"])
+
     def load(self, name: str) -> Split:
         import torchvision  # takes seconds to import, and only these data sets need it
 
         source = getattr(torchvision.datasets, self.source)
         try:
-            images = source(self.root, train=name != "test", download=True)
+            with _unpacking(self.root / self.source):
+                images = source(self.root, train=name != "test", download=True)
         except (RuntimeError, OSError, ValueError, EOFError, AssertionError, TypeError) as error:
             files = ", ".join(file for file, _ in source.resources)
             cause = "could not be downloaded" if "downloading" in str(error) else "is cut off or damaged"

@@ -1,13 +1,14 @@
 """States of a known Hamiltonian, from which to recover it."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from spinbayes.data.base import Data, Split
-from spinbayes.memory import require_memory
+from spinbayes.data.base import Data, Problem, Split
+from spinbayes.limits import require_memory
 from spinbayes.physics.hamiltonians import ModelName, make_hamiltonian
 from spinbayes.validation import checked
 
@@ -43,6 +44,14 @@ class Ising1D(Data):
         self.sizes = {"train": n_train, "test": n_test}
         truth = make_hamiltonian(model, size, coupling, field, np.random.default_rng(seed))
         self.truth = truth if task == "energies" else truth.in_units_of(temperature)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """Snapshots are slow to sample, so whatever is too large is refused first."""
+        assert self.truth is not None
+        if self.task == "energies":
+            return super().problem
+        return Problem(self.task, self.truth.fields.shape, self.sizes["train"], has_fields=self.has_fields)
 
     def load(self, name: str) -> Split:
         assert self.truth is not None

@@ -1,7 +1,8 @@
 """The 2D Ising model, simulated on demand."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -53,6 +54,15 @@ class Ising2D(PhaseData):
             batch_size,
             seed,
         )
+
+    @classmethod
+    def only_reads(cls, root: Path, options: dict[str, Any]) -> bool:
+        return False
+
+    def resolved_options(self) -> dict[str, Any]:
+        assert self.windows
+        windows = dict(zip(["ordered_below", "disordered_above"], self.windows, strict=True))
+        return {"temperatures": sorted(self.away + self.between)} | windows
 
     def groups(self) -> Iterator[Group]:
         """Only the splits that are loaded already, and of those the largest at each temperature."""

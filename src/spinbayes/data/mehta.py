@@ -26,24 +26,36 @@ FILE_NAME = "Ising2DFM_reSample_L40_T={}.pkl"
 BLOCKS = {"train": range(7_000), "val": range(7_000, 8_500), "test": range(8_500, ROWS), "critical": range(ROWS)}
 
 
-class _ArrayUnpickler(pickle.Unpickler):
-    """Builds a NumPy array and nothing else."""
+class _Pickled:
+    """Only notes what a pickle passes. NumPy's own constructors could be made to take bytes for pointers."""
 
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def to_array(self) -> np.ndarray:
+        _, shape, dtype, is_fortran, content = self.state
+        values = np.frombuffer(content, dtype.state[1] + dtype.arguments[0])  # which refuses objects
+        return values.reshape(shape, order="F" if is_fortran else "C")
+
+
+class _ArrayUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) in {("numpy", "ndarray"), ("numpy", "dtype")}:
-            return getattr(np, name)
-        if name == "_reconstruct" and module in {"numpy.core.multiarray", "numpy._core.multiarray"}:
-            return np.empty(0).__reduce__()[0]
+        rebuilds = name == "_reconstruct" and module in {"numpy.core.multiarray", "numpy._core.multiarray"}
+        if rebuilds or (module, name) in {("numpy", "ndarray"), ("numpy", "dtype")}:
+            return _Pickled
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not part of a NumPy array")
 
 
 def read_array(path: Path, size: int, dtype: type) -> np.ndarray:
     try:
         with path.open("rb") as file:
-            array = _ArrayUnpickler(file).load()
+            array = _ArrayUnpickler(file).load().to_array()
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise UserError(f"{path} is cut off, damaged or not one of Mehta's files: {error}") from error
-    if not (isinstance(array, np.ndarray) and np.issubdtype(array.dtype, dtype) and array.size == size):
+    if not (np.issubdtype(array.dtype, dtype) and array.size == size):
         raise UserError(f"{path} should hold one {dtype.__name__} array of {size:,} values, as Mehta's file does")
     return array
 
@@ -59,6 +71,7 @@ class Mehta(PhaseData):
     Labels come from the temperatures, so the published label file, in which 1 means ordered, is not needed.
     """
 
+    size = SIZE
     critical_temperature = CRITICAL_TEMPERATURE["square"]
     label_advice = "They were not used: these labels come from the temperatures."
 

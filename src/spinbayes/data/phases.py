@@ -1,13 +1,17 @@
 """Snapshots on a grid of temperatures, labelled by phase. Class 0 is ordered and class 1 disordered."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 
-from spinbayes.data.base import Data, Split, share_out
+from spinbayes.data.base import Data, Problem, Split, share_out
 from spinbayes.errors import UserError
+from spinbayes.limits import require_memory
 from spinbayes.physics.lattices import Lattice
+
+MAX_SPINS = 2**32  # in a split
 
 
 class PhaseData(Data):
@@ -15,6 +19,7 @@ class PhaseData(Data):
 
     task = "phases"
     n_classes = 2
+    size: int  # L
     critical_temperature: float
     lattice: Lattice = "square"
     coupling: float = 1.0
@@ -53,7 +58,23 @@ class PhaseData(Data):
         """For split `name`, counts[k] snapshots at temperatures[k], end to end: [snapshot, 1, L, L]."""
         raise NotImplementedError
 
+    @cached_property
+    def problem(self) -> Problem:
+        """Known without a snapshot, so that whatever is too large is refused before any is simulated."""
+        self._require_room("train", "val", *self.held_out)
+        return Problem(self.task, (1, self.size, self.size), self.sizes["train"], self.n_classes)
+
+    def _require_room(self, *names: str) -> None:
+        counts, remedy = [self.sizes[name] for name in names], "Ask for fewer snapshots or a smaller lattice."
+        if (n_spins := max(counts) * self.size**2) > MAX_SPINS:
+            raise UserError(
+                f"{max(counts):,} snapshots of {self.size**2:,} spins would take {n_spins / 2**30:,.0f} GB, and the "
+                f"limit is {MAX_SPINS // 2**30} GB. {remedy}"
+            )
+        require_memory(sum(counts) * (1.25 * self.size**2 + 50), f"{sum(counts):,} snapshots", remedy)
+
     def load(self, name: str) -> Split:
+        self._require_room(name)
         temperatures = self.between if name == "critical" else self.away
         counts = share_out(self.sizes[name], len(temperatures))
         if name != "critical" and min(counts) == 0:

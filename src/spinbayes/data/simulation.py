@@ -9,11 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spinbayes.errors import UserError
 from spinbayes.physics import splitmix, wolff
 from spinbayes.storage import atomic_write
-
-MAX_SPINS = 2**32
 
 
 def to_spins(packed: np.ndarray, n_sites: int) -> np.ndarray:
@@ -33,11 +30,6 @@ def simulate(
     sweeps: float,
 ) -> np.ndarray:
     """The chains of `wolff.sample_chains`, end to end: [snapshot, site]."""
-    if (n_spins := sum(counts) * len(neighbours)) > MAX_SPINS:
-        raise UserError(
-            f"{sum(counts):,} snapshots of {len(neighbours):,} spins would take {n_spins / 2**30:,.0f} GB, and the "
-            f"limit is {MAX_SPINS // 2**30} GB. Ask for fewer snapshots or a smaller lattice."
-        )
     sampler = inspect.getsource(wolff) + inspect.getsource(splitmix)
     recipe = repr((sampler, neighbours.shape, list(temperatures), list(counts), list(seed), sweeps))
     path = root / "ising2d" / f"{hashlib.sha256(recipe.encode() + neighbours.tobytes()).hexdigest()[:24]}.npz"
@@ -46,6 +38,6 @@ def simulate(
         return to_spins(archive["bits"], len(neighbours))
     chains = wolff.sample_chains(neighbours, temperatures, counts, seed, sweeps)
     bits = np.concatenate([np.packbits(chains.pop(0) > 0, axis=1) for _ in counts])
-    with atomic_write(path) as file:
+    with suppress(OSError), atomic_write(path) as file:  # a compute node's home folder is often read-only
         np.savez(file, bits=bits)
     return to_spins(bits, len(neighbours))

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spinbayes.compiling import compiled
 from spinbayes.kernels.launch import launch, require_fit, round_up, share
 from spinbayes.kernels.pixels import for_each_pixel, relu, through_relu, to_images, to_rows
 from spinbayes.kernels.simd import LANES, add_outer, if_greater, load, load_pairs, scratch, splat, store, zeros
@@ -122,7 +123,7 @@ def _forward_few(
             winners[first, at], winners[second, at] = np.int32(places[at + at]), np.int32(places[at + at + odd])
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _forward(
     n_jobs: int,
     images: np.ndarray,
@@ -229,7 +230,7 @@ def _backward_few(
                 _copy(by_canvas[y + MARGIN, MARGIN * n_in :], by_images[index, y * across :], across)
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _backward(
     images: np.ndarray,
     size: Size,

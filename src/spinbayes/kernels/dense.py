@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spinbayes.compiling import compiled
 from spinbayes.kernels.launch import launch, require_fit, round_up, share, suits
 from spinbayes.kernels.simd import (
     LANES,
@@ -62,7 +63,7 @@ def _forward_band(
             store_sums(out, row * n_out + column, n_out, 1, sums)
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _forward(inputs: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
     """Each band's own sums, [band, moment, input, output], in whole tiles."""
     for band in numba.prange(len(out)):
@@ -111,7 +112,7 @@ def _backward_panel(
         first = end
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _backward(
     n_jobs: int,
     upstream: np.ndarray,

@@ -14,6 +14,7 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
+from spinbayes.compiling import compiled
 from spinbayes.kernels.launch import launch, require_fit, round_up, share
 from spinbayes.kernels.matmul import multiply, multiply_into
 from spinbayes.kernels.pixels import for_each_pixel, relu, through_relu, to_images, to_rows
@@ -90,7 +91,7 @@ def _mix(spectra: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     return mixed
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _forward(
     n_jobs: int,
     images: np.ndarray,
@@ -119,7 +120,7 @@ def _finish(pixels: np.ndarray, biases: np.ndarray, rectified: bool) -> None:
         pixels[at] = relu(pixels[at] + biases[at]) if rectified else pixels[at] + biases[at]
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _backward(
     upstream: np.ndarray,
     down: np.ndarray,

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spinbayes.compiling import max_threads
+
 MIN_BATCH = 16  # fewer inputs do not repay a routine's set-up; under `torch.vmap` the Laplace method passes one
 
 
@@ -39,7 +41,7 @@ def share(count: int, job: int, n_jobs: int) -> tuple[Any, Any]:
 @lru_cache(maxsize=1)
 def _use_threads(threads: int, caller: int) -> None:
     """numba keeps a count for each calling thread."""
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    numba.set_num_threads(min(threads, max_threads()))
     if torch.get_num_threads() != threads:  # the two share OpenMP, whose count numba resets as it starts
         torch.set_num_threads(threads)
 

@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import binding
 from torch import Tensor
 
+from spinbayes.compiling import cached, compiled
 from spinbayes.kernels.launch import launch
 from spinbayes.kernels.simd import LANES, add_outer, load, load_singles, prefetch, store, zeros
 
@@ -51,7 +52,7 @@ def _at_best_height(operands: Any, sizes: Any, strides: Any, width: int) -> None
         _by_tiles(operands, sizes, strides, 4, width)
 
 
-@numba.cfunc(_SIGNATURE, cache=True)
+@cached(numba.cfunc, _SIGNATURE)
 def _by_best_tiles(left, right, out, s0, s1, s2, s3, t0, t1, t2, t3, t4, t5, t6):  # type: ignore[no-untyped-def]
     """The arguments of `_by_tiles`, spelled out because a C function takes no tuples."""
     flat = numba.carray(left, 1), numba.carray(right, 1), numba.carray(out, 1)
@@ -83,7 +84,7 @@ def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     _external(left.ctypes, right.ctypes, out.ctypes, *(out.shape + left.shape[2:] + of_left + of_others))
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _multiply_all(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     for job in numba.prange(out.shape[0] * out.shape[1]):
         i, j = divmod(np.int64(job), out.shape[1])

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spinbayes.compiling import compiled
 from spinbayes.kernels.launch import launch
 
 
-@numba.njit(parallel=True, cache=True, fastmath={"reassoc"})
+@compiled(parallel=True, fastmath={"reassoc"})
 def _forward(
     loc: np.ndarray, rho: np.ndarray, scale: np.ndarray, noise: np.ndarray, precision: np.ndarray, draw: np.ndarray
 ) -> tuple[float, float]:
@@ -23,7 +24,7 @@ def _forward(
     return log_scales, squares / 2
 
 
-@numba.njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _backward(
     loc: np.ndarray,
     scale: np.ndarray,

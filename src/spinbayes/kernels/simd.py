@@ -7,13 +7,14 @@ whatever its strides, and nothing here checks one. A count must be a constant. A
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
+from spinbayes.compiling import CPU_FEATURES, compiled
+
+LANES = 16 if "+avx512f" in CPU_FEATURES else 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 intrinsic: Any = extending.intrinsic(prefer_literal=True)
 Typed = tuple[Any, Callable[..., Any]]  # a signature, and what writes the instructions
@@ -141,7 +142,7 @@ def if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Type
     return _VECTOR(*[_VECTOR] * 4), write
 
 
-@numba.njit(cache=True)
+@compiled()
 def scratch(size: int) -> np.ndarray:
     """Room for `size` floats, from the start of a cache line: a vector that straddles two takes twice as long."""
     room = np.empty(size + 16, np.float32)

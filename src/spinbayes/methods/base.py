@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import lightning
 import numpy as np
@@ -27,6 +27,14 @@ DRAWS_PER_BLOCK = 256
 def blocks(n_draws: int) -> list[int]:
     """Counts that add up to `n_draws`, for methods that make many draws at once."""
     return [min(DRAWS_PER_BLOCK, n_draws - done) for done in range(0, n_draws, DRAWS_PER_BLOCK)]
+
+
+def require_full_weights(precision: str) -> None:
+    if precision in ("16-true", "bf16-true"):
+        raise UserError(
+            f"trainer.precision={precision} would round the posterior and its KL to a few digits. "
+            f"Use trainer.precision={precision.replace('true', 'mixed')}, which rounds only inside the network."
+        )
 
 
 def with_progress(draws: Iterable[Tensor], n_draws: int, shown: bool) -> Iterable[Tensor]:
@@ -56,6 +64,18 @@ class Method(lightning.LightningModule):
         """The posterior density of one weight on [point]."""
         marginals = self.marginals()
         return stats.norm.pdf(grid, marginals.mean[index], marginals.sd[index])
+
+    @property
+    def solved(self) -> bool:
+        """False while something remains to be worked out after the last step, which `solve` does."""
+        return True
+
+    def solve(self, train: Split) -> None:
+        raise NotImplementedError
+
+    def resolved_options(self) -> dict[str, Any]:
+        """The values that it chose for options that were left to it."""
+        return {}
 
     def diagnostics(self, train: Split) -> dict[str, float]:
         """The method's own figures of merit, by their names in `metrics.json`."""
@@ -96,6 +116,9 @@ class Method(lightning.LightningModule):
             energies.add(outputs[:, 0])
         return self.at_mean(spins)[:, 0].numpy(), (energies.squares / (energies.count - 1)).sqrt().numpy()
 
+    def setup(self, stage: str) -> None:
+        require_full_weights(self.trainer.precision)
+
     def training_split(self) -> Split:
         return self.trainer.datamodule.split("train")  # type: ignore[attr-defined]
 
@@ -129,16 +152,13 @@ class OnePass(Method):
         super().__init__(model)
         self.automatic_optimization = False
 
-    def solve(self) -> None:
-        raise NotImplementedError
-
     def training_step(self, batch: Batch) -> None:
         """A method that needs all the data at once has no use for a batch."""
 
     def on_train_epoch_end(self) -> None:
         if self.trainer.fit_loop.epoch_loop.batch_progress.current.completed < len(self.trainer.train_dataloader or ()):
             raise UserError("this method needs one whole epoch, and the trainer stopped short of it")
-        self.solve()
+        self.solve(self.training_split())
         self.trainer.should_stop = True
 
     def configure_optimizers(self) -> None:

@@ -1,8 +1,12 @@
 """What the Markov chain methods share: stored draws, and whether they can be believed."""
 
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
 import torch
-from pyro.ops.stats import effective_sample_size, split_gelman_rubin
+from arviz_stats.base import array_stats
 from scipy import stats
 from torch import Tensor
 
@@ -15,17 +19,58 @@ MAX_R_HAT = 1.05
 MIN_EFFECTIVE_DRAWS = 100
 
 
+class Convergence(NamedTuple):
+    """The worst rank-normalised split R-hat, and the smallest bulk effective sample size (Vehtari et al., 2021)."""
+
+    r_hat: float
+    ess: float
+
+
+def judge_chains(series: np.ndarray) -> Convergence:
+    """Of [chain, draw, quantity], one quantity at a time."""
+    r_hats, sizes, half = [], [series[..., 0].size], series.shape[1] // 2
+    for draws in np.moveaxis(series, -1, 0):
+        draws = np.ascontiguousarray(draws, float)
+        if draws.min() == draws.max():  # a weight that is always 0 has neither
+            continue
+        # ArviZ wants two chains before it splits them.
+        several = draws if len(draws) > 1 else draws[0, : 2 * half].reshape(2, half)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            r_hats.append(np.nan_to_num(array_stats.rhat(several), nan=math.inf, posinf=math.inf))
+            sizes.append(np.nan_to_num(array_stats.ess(draws)))
+    return Convergence(float(max(r_hats, default=1)), float(min(sizes)))
+
+
 class Chains(OnePass):
+    """A sampler that pauses often. A checkpoint made in a pause holds its `progress`, from which it can go on."""
+
     chains: Tensor  # [chain, draw, weight]
 
     def __init__(self, model: BayesianModel, chains: int, draws: int) -> None:
         super().__init__(model)
         self.register_buffer("chains", model.prior_scale.new_zeros(chains, draws, model.network.size))
+        self.progress: dict[str, Any] | None = None  # tensors and plain values, while it is under way
+        self.on_pause: Callable[[int, int], None] = lambda done, total: None
+        self._convergence: Convergence | None = None
 
-    def sample_weights(self, n_draws: int) -> Tensor:
+    def sample(self, train: Split) -> Iterator[tuple[int, int]]:
+        """Fills `chains`, going on from `progress`. At each pause it updates that, and yields steps done and in all."""
+        raise NotImplementedError
+
+    def solve(self, train: Split) -> None:
+        for done, total in self.sample(train):
+            self._convergence = None
+            self.on_pause(done, total)
+        self.progress = None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.progress is not None:
+            checkpoint["progress"] = self.progress
+
+    def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
         """Evenly spaced through every chain."""
         pooled = self.chains.flatten(0, 1)
-        return pooled[torch.linspace(0, len(pooled) - 1, min(n_draws, len(pooled))).round().long()]
+        return (pooled[row] for row in torch.linspace(0, len(pooled) - 1, min(n_draws, len(pooled))).round().long())
 
     def marginals(self) -> Marginals:
         return Marginals.of_draws(self.chains.flatten(0, 1).cpu().numpy())
@@ -38,21 +83,15 @@ class Chains(OnePass):
             return np.zeros_like(grid)
         return stats.gaussian_kde(spread)(grid) * len(spread) / len(draws)
 
-    def monitored(self) -> Tensor:
-        """The quantities whose chains must agree, [chain, draw, quantity]."""
-        return self.chains
+    def monitored(self) -> list[Tensor]:
+        """The quantities whose chains must agree, each [chain, draw, quantity]."""
+        return [self.chains]
 
-    def convergence(self) -> tuple[float, float]:
-        """The worst split R-hat and the smallest effective sample size."""
-        series = self.monitored().cpu().double()
-        series = series[..., series.flatten(0, 1).std(dim=0) > 0]  # a weight that is always 0 has neither
-        if not series.numel():
-            return 1.0, float(self.chains[..., 0].numel())
-        parts = series.split(256, dim=-1)
-        r_hat = torch.cat([split_gelman_rubin(part) for part in parts]).nan_to_num(torch.inf).max().item()
-        # Anticorrelated draws can give any size at all, even a negative one.
-        sizes = torch.cat([effective_sample_size(part) for part in parts]).nan_to_num(0.0)
-        return r_hat, sizes.where(sizes >= 0, torch.inf).min().clamp(max=series[..., 0].numel()).item()
+    def convergence(self) -> Convergence:
+        if self._convergence is None:
+            r_hats, sizes = zip(*(judge_chains(series.cpu().numpy()) for series in self.monitored()), strict=True)
+            self._convergence = Convergence(max(r_hats), min(sizes))
+        return self._convergence
 
     def diagnostics(self, train: Split) -> dict[str, float]:
         r_hat, size = self.convergence()

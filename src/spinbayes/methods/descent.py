@@ -1,6 +1,7 @@
 """What the methods that train by stochastic gradient descent share."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 import torch
@@ -17,6 +18,11 @@ Schedule = Literal["cosine", "constant"]
 Terms = dict[str, Tensor]  # scalars per datum: "loss", and whatever else is worth logging
 
 STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Mixed precision is for the network alone. A KL is the small difference of sums over every weight."""
+    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
 
 
 class Descent(Method):
@@ -59,7 +65,9 @@ class Descent(Method):
         )
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimiser = torch.optim.Adam(self.parameter_groups(), fused=True)
+        # Lightning refuses to clip for a fused optimiser under mixed precision.
+        fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
+        optimiser = torch.optim.Adam(self.parameter_groups(), fused=fused)
         if self.schedule == "constant":
             return optimiser
         steps = self.trainer.estimated_stepping_batches

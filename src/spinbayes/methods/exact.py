@@ -11,9 +11,10 @@ from spinbayes.bayes.linear.gaussian import GaussianPosterior, fit_gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
 from spinbayes.data.base import Batch, Split
-from spinbayes.memory import require_memory
+from spinbayes.limits import require_memory
 from spinbayes.methods.base import OnePass, blocks
-from spinbayes.methods.regression import Regression, seeded_generator
+from spinbayes.methods.regression import Regression
+from spinbayes.methods.seeding import seeded_generator
 from spinbayes.metrics.intervals import Marginals
 from spinbayes.validation import checked
 
@@ -40,7 +41,7 @@ class Exact(OnePass):
     def training_step(self, batch: Batch) -> None:
         self.regression.add(*batch)
 
-    def solve(self) -> None:
+    def solve(self, train: Split) -> None:
         regression = self.regression
         self.posterior = fit_gaussian(
             regression.statistics, regression.scale, regression.likelihood.known_variance, self.tune_scale

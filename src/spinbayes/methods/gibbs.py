@@ -1,20 +1,40 @@
 """Gibbs sampling of couplings under a sparse prior."""
 
-from typing import Annotated
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from spinbayes.bayes.linear.gibbs import sample_chains
+from spinbayes.bayes.linear.gibbs import ChainStates, run_chains
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Ard, Normal, SpikeSlab
-from spinbayes.data.base import Batch
-from spinbayes.memory import require_memory
+from spinbayes.data.base import Batch, Split
+from spinbayes.limits import require_memory
 from spinbayes.methods.chains import Chains
-from spinbayes.methods.regression import Regression, seeded_generator
+from spinbayes.methods.regression import Regression
+from spinbayes.methods.seeding import seeded_generator
 from spinbayes.validation import checked
+
+_ARRAYS = ("weights", "pulls", "shares", "noises")
+
+
+def _saved(states: ChainStates) -> dict[str, Any]:
+    arrays = {name: torch.from_numpy(getattr(states, name)) for name in _ARRAYS}
+    generators = [json.dumps(generator.bit_generator.state) for generator in states.generators]
+    return arrays | {"sweeps": states.sweeps, "generators": generators}
+
+
+def _restore(states: ChainStates, saved: dict[str, Any]) -> None:
+    """Copies into arrays of the right shapes, since the compiled sampler checks no index."""
+    states.sweeps = max(int(saved["sweeps"]), 0)
+    for name in _ARRAYS:
+        getattr(states, name)[:] = saved[name].numpy()
+    for generator, state in zip(states.generators, saved["generators"], strict=True):
+        generator.bit_generator.state = json.loads(state)
 
 
 class Gibbs(Chains):
@@ -38,7 +58,7 @@ class Gibbs(Chains):
         retries: Annotated[int, Field(ge=0, le=5)] = 2,
     ) -> None:
         size = model.network.size
-        needed = 12 * size**2 + 32 * chains * (draws + warm_up) * size
+        needed = 12 * size**2 + 16 * chains * draws * size
         require_memory(needed, f"Gibbs sampling of {size:,} weights", "Use fewer spins or fewer draws.")
         super().__init__(model, chains, draws)
         self.regression, self.warm_up, self.thin = Regression(model), warm_up, thin
@@ -48,24 +68,30 @@ class Gibbs(Chains):
     def training_step(self, batch: Batch) -> None:
         self.regression.add(*batch)
 
-    def solve(self) -> None:
-        regression, (chains, draws, _) = self.regression, self.chains.shape
+    def sample(self, train: Split) -> Iterator[tuple[int, int]]:
+        regression, (n_chains, n_draws, _) = self.regression, self.chains.shape
         sums, levels = regression.statistics.centred(), np.square(regression.scale * self.model.prior.levels())
-        known = regression.likelihood.known_variance
+        known, earlier = regression.likelihood.known_variance, self.progress
+        weights, noise = self.chains.cpu(), self.noise_chains.cpu()  # on a CPU, the buffers themselves
         for attempt in range(1 + self.retries):
-            thin = self.thin * 4**attempt
-            weights, noise = sample_chains(sums, levels, known, (chains, draws), self.warm_up, thin, seeded_generator())
-            self.chains.copy_(torch.from_numpy(regression.prior_mean + weights))
-            self.noise_chains.copy_(torch.from_numpy(noise))
+            states, thin = ChainStates.at_start(sums, len(levels), n_chains, seeded_generator()), self.thin * 4**attempt
+            if earlier and attempt < min(earlier["attempt"], self.retries):
+                continue
+            if earlier and attempt == earlier["attempt"]:
+                _restore(states, earlier)
+            for _ in run_chains(states, sums, levels, known, self.warm_up, thin, weights.numpy(), noise.numpy()):
+                self.chains.copy_(weights)
+                self.noise_chains.copy_(noise)
+                self.progress = {"attempt": attempt} | _saved(states)
+                yield states.sweeps, thin * (self.warm_up + n_draws)
+            self.chains += torch.from_numpy(regression.prior_mean).to(self.chains)
             if not self.doubts():
                 break
-        regression.finish(noise.mean())
+        regression.finish(noise.numpy().mean())
 
     def inclusion(self) -> np.ndarray:
         """The posterior probability that each weight is not zero, [weight]."""
-        return (self.chains != 0).double().mean(dim=(0, 1)).cpu().numpy()
+        return np.count_nonzero(self.chains.cpu().numpy(), axis=(0, 1)) / self.noise_chains.numel()
 
-    def monitored(self) -> Tensor:
-        if self.regression.likelihood.known_variance:
-            return self.chains
-        return torch.cat([self.chains, self.noise_chains.unsqueeze(-1)], dim=-1)
+    def monitored(self) -> list[Tensor]:
+        return [self.chains, self.noise_chains.unsqueeze(-1)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -51,6 +51,7 @@ class Laplace(MAP):
         super().__init__(model, learning_rate, schedule)
         network = model.network
         whole = subset == "all" or (subset == "auto" and network.size <= SMALL_NETWORK)
+        self.subset = "all" if whole else "last_layer"
         layers = network.layers if whole else network.layers[-1:]
         self.covered = slice(layers[0].span.start, network.size)
         self.covered_names = [name for layer in layers for name in layer.shapes]
@@ -64,6 +65,9 @@ class Laplace(MAP):
         self.register_buffer("root", self.loc.new_zeros(size, size))
         self.register_buffer("log_evidence", torch.tensor(math.nan))
         self.register_buffer("scale_factor", torch.tensor(1.0))
+
+    def resolved_options(self) -> dict[str, Any]:
+        return {"subset": self.subset, "tune_scale": self.tune_scale}
 
     def _linearise(self, inputs: Tensor, then: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         """The Jacobian of then(outputs), [input, value, covered weight], and the outputs, [input, output]."""

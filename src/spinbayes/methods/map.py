@@ -13,7 +13,7 @@ from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Hierarchical
 from spinbayes.bayes.starts import random_weights
 from spinbayes.errors import UserError
-from spinbayes.methods.descent import Descent, Schedule, Terms
+from spinbayes.methods.descent import Descent, Schedule, Terms, full_precision
 from spinbayes.metrics.intervals import Marginals
 from spinbayes.validation import checked
 
@@ -38,7 +38,8 @@ class MAP(Descent):
     def objective(self, inputs: Tensor, targets: Tensor, step: int) -> Terms:
         trial = run_trial(self.model, self.guide, inputs, targets)
         nll = trial.nll / self.model.n_data
-        loss = nll - trial.prior.log_prob(trial.weights) / self.model.n_data
+        with full_precision(self.device):
+            loss = nll - trial.prior.log_prob(trial.weights) / self.model.n_data
         return {"loss": loss, "nll": nll} | self.accuracy(trial.outputs, targets)
 
     def sample_weights(self, n_draws: int) -> Iterable[Tensor]:

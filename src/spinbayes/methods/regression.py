@@ -23,11 +23,6 @@ def prior_mean(model: BayesianModel) -> np.ndarray:
     return model.prior.mean_vector(model.network) if isinstance(model.prior, Normal) else np.zeros(model.network.size)
 
 
-def seeded_generator() -> np.random.Generator:
-    """A NumPy generator that follows torch's seed."""
-    return np.random.default_rng(int(torch.randint(2**62, ())))
-
-
 class Regression:
     """Gathers the statistics of what the prior mean leaves unexplained, for a `LinearIsing` with Gaussian noise."""
 

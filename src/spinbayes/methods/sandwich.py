@@ -9,7 +9,7 @@ from spinbayes.bayes.linear.pseudolikelihood import Pseudolikelihood, fit_sandwi
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
 from spinbayes.data.base import Split
-from spinbayes.memory import require_memory
+from spinbayes.limits import require_memory
 from spinbayes.methods.base import OnePass, blocks
 from spinbayes.methods.regression import linear_net, prior_mean
 from spinbayes.metrics.intervals import Marginals
@@ -31,9 +31,9 @@ class Sandwich(OnePass):
         for name, shape in {"loc": (size,), "root": (size, size), "correlation_time": ()}.items():
             self.register_buffer(name, model.prior_scale.new_zeros(shape))
 
-    def solve(self) -> None:
+    def solve(self, train: Split) -> None:
         # The whole split in its own order, since shuffled batches would hide its autocorrelation.
-        likelihood = Pseudolikelihood(self.training_split().inputs.numpy(), linear_net(self.model).fields)
+        likelihood = Pseudolikelihood(train.inputs.numpy(), linear_net(self.model).fields)
         mode, covariance, time = fit_sandwich(likelihood, prior_mean(self.model), float(self.model.prior_scale[0]))
         self.loc.copy_(torch.from_numpy(mode))
         self.root.copy_(torch.linalg.cholesky(torch.from_numpy(covariance)))

@@ -16,8 +16,8 @@ from spinbayes.bayes.linear.gaussian import fit_gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.starts import NearPrior, Start
 from spinbayes.data.base import Split
-from spinbayes.memory import require_memory
-from spinbayes.methods.descent import Descent, Schedule, Terms
+from spinbayes.limits import require_memory
+from spinbayes.methods.descent import Descent, Schedule, Terms, full_precision
 from spinbayes.methods.regression import Regression
 from spinbayes.metrics.intervals import Marginals
 from spinbayes.nets.hamiltonian import LinearIsing
@@ -60,6 +60,7 @@ class SVI(Descent):
 
     def setup(self, stage: str) -> None:
         """For couplings, the guide's axes and the noise come from the closed form under a normal prior."""
+        super().setup(stage)
         if stage == "fit" and isinstance(self.posterior, Whitened):
             regression, train = Regression(self.model), self.training_split()
             assert train.targets is not None
@@ -71,15 +72,17 @@ class SVI(Descent):
 
     def objective(self, inputs: Tensor, targets: Tensor, step: int) -> Terms:
         family = self.posterior
-        posterior = family.for_step(self.model.weight_prior()) if isinstance(family, MeanField) else family()
-        predict = partial(self.estimator, posterior.mean, posterior.stddev)
+        with full_precision(self.device):
+            posterior = family.for_step(self.model.weight_prior()) if isinstance(family, MeanField) else family()
+            predict = partial(self.estimator, posterior.mean, posterior.stddev)
 
         def guide(*_: Any) -> None:
             pyro.sample("weights", posterior)
 
         trials = [run_trial(self.model, guide, inputs, targets, predict) for _ in range(self.particles)]
         nll = torch.stack([trial.nll for trial in trials]).mean() / self.model.n_data
-        kl = divergence(trials) / self.model.n_data
+        with full_precision(self.device):
+            kl = divergence(trials) / self.model.n_data
         weight = self.kl_weight * min(1, (step + 1) / (self.kl_warm_up + 1))
         terms = {"loss": nll + weight * kl, "neg_elbo": nll + kl, "nll": nll, "kl": kl}
         return terms | self.accuracy(trials[0].outputs, targets)

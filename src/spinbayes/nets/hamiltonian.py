@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from spinbayes.memory import require_memory
+from spinbayes.limits import require_memory
 from spinbayes.validation import checked
 
 

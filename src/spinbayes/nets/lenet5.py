@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from spinbayes.errors import UserError
-from spinbayes.memory import require_memory
+from spinbayes.limits import require_memory
 from spinbayes.nets.block import ConvBlock
 from spinbayes.nets.dense import Dense
 from spinbayes.nets.fourier import FourierConv2d

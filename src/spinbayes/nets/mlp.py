@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from torch import nn
 
-from spinbayes.memory import require_memory
+from spinbayes.limits import require_memory
 from spinbayes.nets.lenet5 import DropoutRate
 from spinbayes.validation import checked
 

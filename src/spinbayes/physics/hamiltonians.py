@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import numba
 import numpy as np
 
+from spinbayes.compiling import compiled
 from spinbayes.physics.lattices import neighbour_table
 
 ModelName = Literal["ring", "next_nearest", "square", "spin_glass"]
@@ -56,7 +56,7 @@ def make_hamiltonian(
     return Hamiltonian(upper + upper.T, field * generator.normal(size=n_spins))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _heat_bath(couplings: np.ndarray, fields: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
     n_spins = len(fields)
     spins = np.ones(n_spins)

@@ -1,9 +1,9 @@
 """Energy and magnetisation of snapshots, and how correlated a series of them is."""
 
-import numba
 import numpy as np
 from scipy.signal import fftconvolve
 
+from spinbayes.compiling import compiled
 from spinbayes.physics.lattices import slots_of
 
 
@@ -18,7 +18,7 @@ def energy_per_site(spins: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return -_bond_sums(spins.reshape(len(spins), -1), neighbours.ravel(), slots_of(neighbours)) / (2 * len(neighbours))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _bond_sums(spins: np.ndarray, table: np.ndarray, slots: tuple[int, ...]) -> np.ndarray:
     sums = np.empty(len(spins))
     for state in range(len(spins)):

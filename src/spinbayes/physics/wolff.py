@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import numba
 import numpy as np
 
+from spinbayes.compiling import compiled, max_threads
 from spinbayes.physics.lattices import slots_of
 from spinbayes.physics.splitmix import random_bits
 
@@ -15,7 +15,7 @@ WARM_UP_SWEEPS = 100
 TOSSED_AHEAD = 2_048  # random numbers
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _toss(seed: np.uint64, position: int, threshold: np.uint32, coins: np.ndarray) -> None:
     """Two biased coins from each random number, from `position` on. In a loop of their own they are vectorised."""
     for index in range(len(coins) // 2):
@@ -24,7 +24,7 @@ def _toss(seed: np.uint64, position: int, threshold: np.uint32, coins: np.ndarra
         coins[2 * index + 1] = np.uint32(bits >> np.uint64(32)) < threshold
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _advance(
     up: np.ndarray,
     neighbours: np.ndarray,
@@ -104,7 +104,7 @@ def sample_chains(
 ) -> list[np.ndarray]:
     """One independent chain for each temperature, run in parallel. The result does not depend on `threads`."""
     seeds = np.random.SeedSequence(list(seed)).spawn(len(temperatures))
-    with ThreadPoolExecutor(threads or numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
+    with ThreadPoolExecutor(threads or max_threads()) as pool:
         chains = pool.map(
             lambda temperature, count, own: sample_chain(neighbours, temperature, count, own, sweeps),
             temperatures,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities import rank_zero_only
 from omegaconf import DictConfig, OmegaConf
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -23,13 +24,15 @@ class Board(TensorBoardLogger):
     def save(self) -> None:
         """Lightning would write an empty hparams.yaml here."""
 
+    @rank_zero_only
     def log_config(self, config: DictConfig) -> None:
         """Only this run's values. Without a schema, the HParams tab takes its columns and metrics from all runs."""
         plain: Any = OmegaConf.to_container(config)
         choices = plain.pop("choices")
+        plain.pop("derived")
         flat = pd.json_normalize(plain).to_dict("records")[0] | choices
         values = {
-            str(key): value if isinstance(value, bool | int | float) else str(value)
+            str(key): value if isinstance(value, bool | int | float) else str(value).encode(errors="replace").decode()
             for key, value in flat.items()
             if not str(key).endswith("_")
         }

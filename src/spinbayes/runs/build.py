@@ -3,21 +3,24 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import NoneType
 from typing import Any
 
 import torch
 from hydra.errors import InstantiationException
-from hydra.utils import instantiate
-from omegaconf import DictConfig
+from hydra.utils import get_object, instantiate
+from omegaconf import DictConfig, OmegaConf, open_dict
 from pydantic import ValidationError
 
 from spinbayes.bayes.likelihoods import Categorical, Gaussian, Likelihood, Pseudo
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.data.base import COUPLING_TASKS, Problem
-from spinbayes.errors import UserError
+from spinbayes.data.base import COUPLING_TASKS, Data, Problem
+from spinbayes.errors import UserError, one_line
 from spinbayes.methods.base import Method
+from spinbayes.store.names import SLOTS
 
 SNAPSHOT_PRIOR_SCALE = 2.0  # for J/T; a bond stronger than this is hardly ever seen broken
+_FROM_THE_COMMAND = {"input_shape", "n_classes", "local_fields", "particles", "evaluating", "several_sizes"}
 
 
 @contextmanager
@@ -28,9 +31,11 @@ def options_of(key: str) -> Iterator[None]:
     except (ValidationError, InstantiationException) as error:
         cause = error if isinstance(error, ValidationError) else error.__cause__
         if not isinstance(cause, ValidationError):
-            raise UserError(str(error).splitlines()[0]) from error
+            raise UserError(one_line(cause if isinstance(cause, UserError) else error)) from error
         fault = cause.errors()[0]
         name = ".".join(filter(None, [key, *map(str, fault["loc"][:1])]))
+        if fault["type"].startswith("missing"):
+            raise UserError(f"{name} is missing") from error
         raise UserError(f"{name}={fault['input']}: {fault['msg'].lower()}") from error
 
 
@@ -70,4 +75,26 @@ def build_method(config: DictConfig, problem: Problem) -> Method:
     model = BayesianModel(net, prior, likelihood, problem.input_shape, problem.n_train, config.random_biases)
     method = build(config, "method", model=model, particles=config.mc.train)
     method.validation_draws = min(config.mc.validate, config.mc.predict)
-    return method
+    # Lightning would convert it only after restoring a checkpoint, and only while training.
+    return method.double() if str(config.trainer.precision).startswith("64") else method
+
+
+def record_defaults(config: DictConfig, data: Data, method: Method) -> None:
+    """Writes into `config` each value that was left to the code, so that no later release can choose another."""
+    resolved = {"data": data.resolved_options(), "method": method.resolved_options()}
+    resolved |= {"prior": {"scale": method.model.prior.scale}, "net": {"fields": data.problem.has_fields}}
+    with open_dict(config):
+        config.derived = sorted(
+            {*config.get("derived", ()), *(k for k in resolved["data"] if config.data.get(k) is None)}
+        )
+        for slot in SLOTS:
+            if not (OmegaConf.is_dict(node := OmegaConf.select(config, slot)) and "_target_" in node):
+                continue
+            parameters = inspect.signature(get_object(node._target_)).parameters
+            for name, parameter in parameters.items():
+                if name in _FROM_THE_COMMAND or "_args_" in node:
+                    continue
+                if name not in node and type(parameter.default) in (bool, int, float, str, NoneType):
+                    node[name] = parameter.default
+                if name in node and node[name] is None:
+                    node[name] = resolved.get(slot, {}).get(name)

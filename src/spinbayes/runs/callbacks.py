@@ -1,16 +1,15 @@
 """What happens around each training step."""
 
+import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.plugins.io import TorchCheckpointIO
 from tqdm import tqdm
 
-from spinbayes.runs.folder import save_tensors
+from spinbayes.methods.seeding import seed_torch
+
+SECONDS_BETWEEN_LOG_LINES = 15
 
 
 class SeedEachStep(Callback):
@@ -20,22 +19,29 @@ class SeedEachStep(Callback):
         self.seed = seed
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        entropy = np.random.SeedSequence([self.seed, trainer.global_step, trainer.global_rank])
-        # torch.manual_seed would record a traceback for every kind of device that is not in use.
-        seed_device = torch.default_generator.manual_seed if pl_module.device.type == "cpu" else torch.manual_seed
-        seed_device(int(entropy.generate_state(1)[0]))
+        seed_torch(pl_module.device, self.seed, trainer.global_step, trainer.global_rank)
 
 
 class Progress(Callback):
-    """One bar for the whole fit, where the terminal can show one."""
+    """One bar for the whole fit, where the terminal can show one. Chains also report to a log file, now and then."""
+
+    def __init__(self) -> None:
+        self.bar = tqdm(disable=True)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         total, done = trainer.estimated_stepping_batches, trainer.global_step
         hidden = None if trainer.is_global_zero else True
         self.bar = tqdm(desc="Training", total=total, initial=done, leave=False, disable=hidden)
+        self.sampling: int | None = None
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.bar.update()
+
+    def on_pause(self, done: int, total: int) -> None:
+        if total != self.sampling:  # Gibbs chains may be run again, for longer
+            self.bar.close()
+            self.bar, self.sampling = tqdm(desc="Sampling", total=total, initial=done, leave=False, **_style()), total
+        self.bar.update(done - self.bar.n)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         shown = [name for name in ("val/accuracy", "val/nll") if name in trainer.callback_metrics]
@@ -45,23 +51,25 @@ class Progress(Callback):
         self.bar.close()
 
     def on_exception(self, *_: Any) -> None:
-        if hasattr(self, "bar"):
-            self.bar.close()
+        self.bar.close()
+
+
+def _style() -> dict[str, Any]:
+    if sys.stderr.isatty():
+        return {}
+    line = "{desc}: {percentage:.0f}%, {remaining} to go\n"
+    return {"bar_format": line, "delay": SECONDS_BETWEEN_LOG_LINES, "mininterval": SECONDS_BETWEEN_LOG_LINES}
+
+
+def is_due(trainer: Trainer, steps: int) -> bool:
+    """After every `steps` optimiser steps, except the last."""
+    return 0 < trainer.global_step < trainer.estimated_stepping_batches and trainer.global_step % steps == 0
 
 
 class Every(Callback):
-    """Calls `action` with the trainer after every `steps` optimiser steps, except the last."""
-
     def __init__(self, steps: int, action: Callable[[Trainer], None]) -> None:
         self.steps, self.action = steps, action
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if 0 < trainer.global_step < trainer.estimated_stepping_batches and trainer.global_step % self.steps == 0:
+        if is_due(trainer, self.steps):
             self.action(trainer)
-
-
-class AtomicCheckpoints(TorchCheckpointIO):
-    """Lightning's own writer goes through the system's temporary folder, and a move from there may be cut short."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
-        save_tensors(Path(path), checkpoint)

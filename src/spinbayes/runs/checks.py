@@ -1,9 +1,9 @@
 """Refuses impossible settings before any work is done."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from omegaconf import DictConfig, OmegaConf
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from spinbayes.errors import UserError
 from spinbayes.runs.build import options_of
@@ -31,7 +31,18 @@ class _Trainer(BaseModel):
     max_epochs: PositiveInt | None
     val_check_interval: PositiveInt
     log_every_n_steps: PositiveInt
+    check_val_every_n_epoch: PositiveInt | None
     limit_val_batches: NonNegativeInt | None
+    accelerator: str
+    devices: int | str | list[int]
+    strategy: Literal["auto", "ddp", "ddp_find_unused_parameters_true", "ddp_find_unused_parameters_false"]
+    precision: int | str
+    gradient_clip_val: NonNegativeFloat | None
+    num_sanity_val_steps: Annotated[int, Field(ge=-1)]
+    inference_mode: bool
+    enable_checkpointing: bool
+    enable_progress_bar: bool
+    enable_model_summary: bool
 
 
 def check_settings(config: DictConfig) -> None:
@@ -39,6 +50,6 @@ def check_settings(config: DictConfig) -> None:
     plain: Any = OmegaConf.to_container(config)
     for key, schema in {"": _General, "mc": _Draws, "trainer": _Trainer}.items():
         with options_of(key):
-            schema.model_validate(plain[key] if key else plain)  # type: ignore[attr-defined]
+            schema.model_validate(plain.get(key) if key else plain)  # type: ignore[attr-defined]
     if config.trainer.max_steps == 0 or (config.trainer.max_steps == -1 and config.trainer.max_epochs is None):
         raise UserError(f"trainer.max_steps={config.trainer.max_steps}: give a positive number, or trainer.max_epochs")

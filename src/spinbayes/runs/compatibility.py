@@ -8,7 +8,7 @@ from spinbayes.data.base import COUPLING_TASKS, Task
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
 from spinbayes.nets.hamiltonian import LinearIsing
-from spinbayes.runs.options import group_targets
+from spinbayes.shipped import group_targets
 
 
 def _suits(method: type[Method], prior: type[Prior], task: Task) -> bool:

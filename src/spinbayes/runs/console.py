@@ -6,12 +6,12 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
-from hydra.core.override_parser.types import Quote, QuotedString
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from spinbayes.runs.overrides import quoted
 from spinbayes.runs.results import Results
 
 # The rest is in metrics.json and the report.
@@ -40,7 +40,7 @@ def pasteable(path: Path) -> str:
     text = str(path)
     if shlex.quote(text) == text and not set(text) & set("=,"):
         return text
-    return shlex.quote(QuotedString(text, Quote.double).with_quotes())
+    return shlex.quote(quoted(text))
 
 
 def format_cell(value: object) -> str:

@@ -1,66 +1,97 @@
-"""Lightning's trainer, set up so that a run can be stopped at any moment and resumed."""
+"""Fitting, so that a run can be stopped at any moment and resumed."""
 
-import sys
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from lightning import Trainer
-from lightning.fabric.utilities.exceptions import MisconfigurationException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from spinbayes.data.base import Data
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method, OnePass
+from spinbayes.methods.chains import Chains
 from spinbayes.runs.assess import preview
 from spinbayes.runs.board import Board
-from spinbayes.runs.callbacks import AtomicCheckpoints, Every, Progress, SeedEachStep
-from spinbayes.runs.console import pasteable
-from spinbayes.runs.folder import RunFolder
+from spinbayes.runs.callbacks import Every, Progress, SeedEachStep
+from spinbayes.runs.reopen import load_weights
+from spinbayes.runs.saving import FolderCheckpoints, Saving
+from spinbayes.runs.trainer import Processes, build_trainer
 from spinbayes.runs.weights import layer_posteriors
+from spinbayes.signals import ending_at_once
+from spinbayes.store.folder import RunFolder
+from spinbayes.store.plain import blaming, write_tensors
 
 
-def build_trainer(config: DictConfig, method: Method, data: Data, folder: RunFolder, board: Board) -> Trainer:
-    options: Any = OmegaConf.to_container(config.trainer)
-    if options.get("accumulate_grad_batches", 1) != 1:
-        raise UserError("trainer.accumulate_grad_batches is not supported. Raise data.batch_size instead.")
-    if isinstance(method, OnePass):
-        options |= {"max_epochs": 1, "max_steps": -1, "limit_val_batches": 0}
-    elif options["max_epochs"]:
-        # Steps survive a resume exactly, and Lightning's count of epochs may not.
-        limits = [options["max_epochs"] * len(data.train_dataloader()), options["max_steps"]]
-        options |= {"max_epochs": None, "max_steps": min(limit for limit in limits if limit > 0)}
-    interval = options["val_check_interval"]
-    callbacks = [
-        SeedEachStep(config.seed),
-        Progress(),
-        Every(interval, partial(_save, folder)),
-        Every(interval, partial(_show_progress, method, data, board)),
-    ]
-    try:
-        trainer = Trainer(**options, logger=board, callbacks=callbacks, plugins=[AtomicCheckpoints()])
-    except (MisconfigurationException, TypeError, ValueError, RuntimeError) as error:
-        raise UserError(f"trainer: {error}") from error
-    if trainer.world_size > 1 and isinstance(method, OnePass):
-        raise UserError(f"method={config.choices.method} takes no gradient steps to share out. Use trainer.devices=1.")
-    return trainer
+class Fit:
+    """Making one checks the trainer's options against the folder's checkpoint, and writes nothing."""
 
+    def __init__(self, config: DictConfig, method: Method, data: Data, folder: RunFolder, processes: Processes) -> None:
+        self.method, self.data, self.folder = method, data, folder
+        interval, self.board = config.trainer.val_check_interval, Board(folder.path)
+        self.progress, self.saving = Progress(), Saving(folder, interval, ExitStack())
+        shown = Every(interval, partial(_show_progress, method, data, self.board))
+        self.trainer = build_trainer(
+            config,
+            method,
+            processes,
+            logger=self.board,
+            callbacks=[SeedEachStep(config.seed), self.progress, self.saving, shown],
+            plugins=[FolderCheckpoints(folder)],
+            default_root_dir=folder.path,  # on Slurm, Lightning loads any hpc_ckpt_* that it finds there
+        )
+        self.steps_done, self.is_trained = 0, False
+        self.resumes = folder.checkpoint.exists()
+        if self.resumes:
+            self._restore(folder.read_checkpoint())
 
-def fit(trainer: Trainer, method: Method, data: Data, folder: RunFolder) -> None:
-    """Trains on from the folder's checkpoint, if it has one, and leaves the method fitted and on its device."""
-    saved = folder.load(folder.checkpoint) if folder.checkpoint.exists() else None
-    if saved and (isinstance(method, OnePass) or saved["global_step"] >= trainer.max_steps):
-        method.load_state_dict(saved["state_dict"])
-    else:
+    def _restore(self, saved: dict[str, Any]) -> None:
+        load_weights(self.method, saved, self.folder)
+        self.steps_done, steps = saved["global_step"], self.trainer.max_steps
+        if isinstance(self.method, OnePass):
+            self.is_trained = saved.get("progress") is None
+            if isinstance(self.method, Chains):
+                self.method.progress = saved.get("progress")
+        elif self.steps_done > steps:
+            raise UserError(
+                f"{self.folder.path} has done {self.steps_done:,} steps, and cannot go back to {steps:,}. "
+                "Raise trainer.max_steps or trainer.max_epochs."
+            )
+        else:
+            self.is_trained = self.steps_done == steps
+
+    def run(self) -> None:
+        """Trains on from the checkpoint, if there is one, and leaves the method fitted and on its device."""
+        method = self.method
+        with ending_at_once():
+            is_saved = method.solved if self.is_trained else self._train()
+            method.to(self.trainer.strategy.root_device)
+            if self.trainer.is_global_zero and not is_saved:
+                if not method.solved:
+                    method.solve(self.data.split("train"))
+                write_tensors(
+                    self.folder.checkpoint, self.folder.read_checkpoint() | {"state_dict": method.state_dict()}
+                )
+
+    def _train(self) -> bool:
+        """Returns whether the checkpoint has the whole solution."""
+        if isinstance(self.method, Chains):
+            self.method.on_pause = self._on_pause
+        path = self.folder.checkpoint if self.resumes and not isinstance(self.method, OnePass) else None
         try:
-            trainer.fit(method, datamodule=data, ckpt_path=folder.checkpoint if saved else None, weights_only=True)
-        except SystemExit:  # how Lightning ends on Ctrl-C or SIGTERM, the latter with a status of success
-            sys.exit(f"Stopped. Continue with resume={pasteable(folder.path)}")
-        _save(folder, trainer)
-    method.to(trainer.strategy.root_device)
+            with self.saving.stack:
+                self.trainer.fit(self.method, datamodule=self.data, ckpt_path=path, weights_only=True)
+        except Exception:
+            if self.resumes and not self.saving.has_advanced:  # the optimiser's or the sampler's state is tried by use
+                with blaming(self.folder.checkpoint, "cannot be trained on from"):
+                    raise
+            raise
+        self.steps_done = self.trainer.global_step
+        return self.saving.has_saved_solution
 
-
-def _save(folder: RunFolder, trainer: Trainer) -> None:
-    trainer.save_checkpoint(folder.checkpoint, weights_only=False)
+    def _on_pause(self, done: int, total: int) -> None:
+        self.progress.on_pause(done, total)
+        self.saving.on_pause(self.trainer)
 
 
 def _show_progress(method: Method, data: Data, board: Board, trainer: Trainer) -> None:

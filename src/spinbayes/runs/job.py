@@ -2,6 +2,7 @@
 
 import gc
 import math
+import os
 import sys
 import time
 import traceback
@@ -13,17 +14,18 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from spinbayes.errors import UserError
+from spinbayes.errors import UserError, one_line
+from spinbayes.runs import slurm
 from spinbayes.runs.console import print_results, silence_libraries
-from spinbayes.runs.folder import RunFolder
-from spinbayes.runs.options import typed_overrides
+from spinbayes.runs.overrides import typed_overrides
 from spinbayes.runs.process import tune_process
 from spinbayes.runs.results import Results
 from spinbayes.runs.sweep import record_job
+from spinbayes.signals import raising_stopped
+from spinbayes.store.folder import RunFolder
 
 # A command returns nothing in the processes that only help with training.
 Command = Callable[[DictConfig], tuple[Results, RunFolder] | None]
-EXPECTED = (UserError, OSError, OmegaConfBaseException)
 
 
 def in_sweep() -> bool:
@@ -50,13 +52,16 @@ def run_job(command: Command, config: DictConfig) -> float | None:
     silence_libraries()
     tune_process()
     if in_sweep():
-        return _run_in_sweep(command, config)
+        if "SUBMITIT_EXECUTOR" in os.environ and slurm.task():  # submitit runs the job in each task that it was given
+            return None
+        with raising_stopped():  # a launcher's worker is a process of its own
+            return _run_in_sweep(command, config)
     try:
         outcome = command(config)
-    except EXPECTED as error:
-        sys.exit(f"Error: {_one_line(error)}")
-    except KeyboardInterrupt:
-        sys.exit("Interrupted.")
+    except Exception as error:
+        if message := _for_the_user(error):
+            sys.exit(f"Error: {message}")
+        raise
     if outcome:
         print_results(outcome[0], outcome[1].path)
     return None
@@ -70,8 +75,8 @@ def _run_in_sweep(command: Command, config: DictConfig) -> float:
         assert outcome
         results = outcome[0]
     except Exception as error:
-        failure = _one_line(error)
-        if not isinstance(error, EXPECTED):
+        failure = _for_the_user(error) or one_line(error)
+        if not _for_the_user(error):
             traceback.print_exc()
     record_job(folder, overrides, time.perf_counter() - start, results.metrics, failure)
     print(f"Job {HydraConfig.get().job.num} {'failed' if failure else 'done'}: {' '.join(command_line('')[2:])}")
@@ -81,5 +86,8 @@ def _run_in_sweep(command: Command, config: DictConfig) -> float:
     return results.metrics.get("val/nll", math.inf)
 
 
-def _one_line(error: Exception) -> str:
-    return str(error).partition("\n")[0] or type(error).__name__
+def _for_the_user(error: Exception) -> str | None:
+    """None for a fault in the code, which needs its traceback."""
+    if isinstance(error, MemoryError) or "can't allocate memory" in str(error):  # as torch words it
+        return "this job ran out of memory. Lower the size of the data or of data.batch_size, or ask for more memory."
+    return one_line(error) if isinstance(error, UserError | OSError | OmegaConfBaseException) else None

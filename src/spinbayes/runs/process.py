@@ -8,7 +8,14 @@ from functools import cache
 
 import torch
 
+from spinbayes.limits import usable_cores
+
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def use_threads(count: int | None) -> None:
+    """By default torch's own choice, which knows nothing of a cgroup's quota."""
+    torch.set_num_threads(count or min(torch.get_num_threads(), usable_cores()))
 
 
 @cache

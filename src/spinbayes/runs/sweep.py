@@ -28,13 +28,17 @@ HEADLINES = (
 def record_job(
     folder: Path, overrides: dict[str, Any], seconds: float, metrics: dict[str, float], error: str | None
 ) -> None:
+    file = folder / "job.json"
+    if file.exists() and not error and json.loads(file.read_bytes())["status"] == "ok":
+        return  # an earlier attempt finished it, and knows how long that took
     record = {"overrides": overrides, "status": "failed" if error else "ok", "seconds": seconds, "error": error}
-    write_text(folder / "job.json", json.dumps(record | {"metrics": metrics}, indent=2) + "\n")
+    write_text(file, json.dumps(record | {"metrics": metrics}, indent=2) + "\n")
 
 
-def summarise(folder: Path, command: str, config: str) -> None:
+def summarise(folder: Path, command: str, config: str, is_search: bool) -> bool:
+    """Returns whether every job succeeded."""
     files = sorted(folder.rglob("job.json"), key=lambda file: (len(str(file)), file))
-    records = [json.loads(file.read_text()) for file in files]
+    records = [json.loads(file.read_bytes()) for file in files]
     if not records:
         raise UserError("the sweep ran no job")
     settings = pd.DataFrame([record["overrides"] for record in records])
@@ -50,7 +54,11 @@ def summarise(folder: Path, command: str, config: str) -> None:
     results = Results(tables={"summary": jobs})
     failed = jobs[jobs["status"] != "ok"]
     results.warnings = [f"Job {job} failed: {error}" for job, error in zip(failed["job"], failed["error"], strict=True)]
-    shown = [name for name in HEADLINES if name in metrics]
+    shown = [name for name in ("val/nll",) * is_search + HEADLINES if name in metrics]
+    if is_search and "val/nll" in metrics and jobs["val/nll"].notna().any():
+        best = jobs.loc[jobs["val/nll"].idxmin()]
+        chosen = " ".join(f"{key}={best[key]}" for key in swept)
+        results.notes.append(f"The best trial is job {best['job']}, with val/nll {best['val/nll']:.4g}: {chosen}")
     print_table(jobs[["job", *swept, "status", "seconds", *shown]])
     keys = [key for key in swept if key != "seed"]
     if "seed" in swept and shown:
@@ -70,6 +78,7 @@ def summarise(folder: Path, command: str, config: str) -> None:
     print_results(results, folder)
     if len(failed) == len(jobs):
         raise UserError("every job of the sweep failed")
+    return failed.empty
 
 
 def _over_seeds(jobs: pd.DataFrame, keys: list[str], metrics: list[str]) -> pd.DataFrame:

@@ -2,108 +2,132 @@
 
 import shlex
 import time
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import torch
-from lightning.pytorch.utilities import rank_zero_only
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from spinbayes.data.base import COUPLING_TASKS, Data
+from spinbayes.data.base import COUPLING_TASKS, Data, Split
 from spinbayes.data.files import Files
-from spinbayes.data.stored import snapshot
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
+from spinbayes.runs import resume, slurm
 from spinbayes.runs.assess import assess, foreign_inputs
-from spinbayes.runs.board import Board
-from spinbayes.runs.build import build, build_method
+from spinbayes.runs.attempts import Attempt
+from spinbayes.runs.build import build, build_method, record_defaults
 from spinbayes.runs.checks import check_settings
 from spinbayes.runs.compatibility import check_combination
-from spinbayes.runs.fit import build_trainer, fit
-from spinbayes.runs.folder import RunFolder, save_tensors
+from spinbayes.runs.console import pasteable
+from spinbayes.runs.fit import Fit
 from spinbayes.runs.job import command_line, in_sweep, output_folder
-from spinbayes.runs.options import typed_overrides
+from spinbayes.runs.process import use_threads
+from spinbayes.runs.reopen import unfinished
+from spinbayes.runs.report import publish
 from spinbayes.runs.results import Results
-from spinbayes.runs.settle import lift_step_limit, settle
+from spinbayes.runs.settle import settle
+from spinbayes.runs.trainer import Processes, plan_steps
 from spinbayes.runs.weights import layer_posteriors
-from spinbayes.storage import refuse_if_used, remove_partial_files
+from spinbayes.signals import ending_at_once
+from spinbayes.store.folder import Record, RunFolder
+from spinbayes.store.held_out import snapshot
+from spinbayes.store.plain import blaming, write_tensors
 
 
-def train_command(config: DictConfig) -> tuple[Results, RunFolder] | None:
-    resuming = config.resume is not None
-    is_main = getattr(rank_zero_only, "rank", 0) == 0  # DDP starts this command again in each other process
-    folder, config = _reopen(config) if resuming else (RunFolder(output_folder(config)), settle(config))
+class _Parts(NamedTuple):
+    data: Data
+    method: Method
+    study: Any
+    foreign: Split | None
+    inputs: dict[str, str]  # hashes
+
+
+def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
+    resuming = asked.resume is not None
+    folder = RunFolder.open(asked.resume) if resuming else RunFolder(output_folder(asked))
+    config = resume.resumed_config(asked, folder) if resuming else settle(asked)
     check_settings(config)
-    if is_main and not resuming:
-        refuse_if_used(folder.path)
-    threads = folder.record()["threads"] if resuming else config.threads
-    if threads:
-        torch.set_num_threads(threads)
+    processes = Processes(config)
+    if in_sweep() and processes.count > 1:
+        raise UserError("DDP cannot run inside a multirun. Give each job one device, with hydra/launcher=joblib.")
+    attempt = Attempt("run.json", shlex.join(command_line("train.py")), slurm.job_name(processes.from_srun))
+    if not (resuming or in_sweep() or folder.path.exists()):
+        folder = RunFolder(attempt.folder_before_requeue() or folder.path)
+    earlier = folder.record() if resuming or attempt.continues(folder.path, in_sweep()) else None
 
+    with ExitStack() as lock:
+        if earlier and processes.is_main:
+            lock.enter_context(folder.writing())
+        use_threads(config.threads or (earlier.threads if earlier else None))
+        with ending_at_once(), blaming(folder.path, "cannot be rebuilt") if resuming else ExitStack():
+            parts = _build(config)
+        if earlier:
+            resume.require_same_data(parts.data, parts.inputs, folder)
+        if earlier and not resuming:
+            resume.require_same_settings(config, folder)
+            if earlier.finished:
+                return (Results.finished_earlier(folder.path), folder) if processes.is_main else None
+        fit = Fit(config, parts.method, parts.data, folder, processes)
+        record = Record(
+            command=resume.resumed_command(earlier) if earlier and resuming else attempt.command,
+            job=attempt.job,
+            seed=config.seed,
+            threads=torch.get_num_threads(),
+            problem=parts.data.problem,
+            inputs=parts.inputs,
+        )
+        if processes.is_main:
+            if not earlier:
+                lock.enter_context(folder.writing(fresh=True))
+            if isinstance(parts.data, Files):
+                write_tensors(folder.held_out, snapshot(parts.data))
+            folder.describe(config, record)
+        try:
+            return _fit_and_report(config, parts, fit, record)
+        except SystemExit as stop:  # ours, Lightning's or submitit's
+            stop.code = f"Stopped. Continue with resume={pasteable(folder.path)}" if processes.is_main else 1
+            raise
+
+
+def _build(config: DictConfig) -> _Parts:
+    """Whatever can be refused is refused before the data are simulated, and every value used ends up in `config`."""
     study = build(config, "study") if config.get("study") else None
-    data: Data = build(config, "data", several_sizes=study is not None)
+    data: Data = build(config, "data", several_sizes=study is not None, evaluating=False)
     check_combination(config, data.task)
     method = build_method(config, data.problem)
     if study:
         study.check(method, data)
     foreign = foreign_inputs(build(config, "ood") if config.get("ood") else None, data.problem)
-    data.val_dataloader()
-    for name in data.held_out:
-        data.split(name)  # a fault in the test data should not wait for the end of training
-    board = Board(folder.path)
-    trainer = build_trainer(config, method, data, folder, board)
-    if in_sweep() and trainer.world_size > 1:
-        raise UserError("DDP cannot run inside a multirun. Give each job one device, with hydra/launcher=joblib.")
-    if resuming and data.problem != folder.problem():
-        raise UserError(f"the data are no longer those that {folder.path} was trained on")
-    if is_main:
-        _prepare_folder(folder, config, data, resuming)
-        board.log_config(config)
+    inputs = data.digests() | ({"ood": foreign.digest()} if foreign else {})
+    plan_steps(config, data)
+    record_defaults(config, data, method)
+    return _Parts(data, method, study, foreign, inputs)
 
+
+def _fit_and_report(config: DictConfig, parts: _Parts, fit: Fit, record: Record) -> tuple[Results, RunFolder] | None:
+    (data, method, study, foreign, _), folder, board = parts, fit.folder, fit.board
+    board.log_config(config)
     start = time.perf_counter()
-    fit(trainer, method, data, folder)
+    fit.run()
     seconds = time.perf_counter() - start
-    if not trainer.is_global_zero:
+    if not fit.trainer.is_global_zero:
         return None
 
     torch.manual_seed(config.seed)
     results = assess(method, data, config.mc.predict, foreign)
+    results.warnings += (cut_short := unfinished(method, fit.steps_done, config, folder))
     results.seconds["fit"] = seconds
     results.metrics |= _training_metrics(method, data)
-    board.log_layers(layer_posteriors(method, method.marginals()), trainer.global_step)
+    board.log_layers(layer_posteriors(method, method.marginals()), fit.steps_done)
     try:
         if study:
             study.report(results, method, data)
     finally:  # the classifier's results stand even if the study fails
-        folder.publish(results, config)
-        board.log_results(results, trainer.global_step)
+        publish(folder, results, config, record.command)
+        board.log_results(results, fit.steps_done)
         board.finalize("success")
+    folder.write_record(record.model_copy(update={"finished": not cut_short}))
     return results, folder
-
-
-def _reopen(asked: DictConfig) -> tuple[RunFolder, DictConfig]:
-    """A run to continue, with its own config. Only how long it trains, and where, may change."""
-    folder = RunFolder.open(asked.resume)
-    config = folder.config(list(asked.trust))
-    for key in typed_overrides().keys() - {"resume", "trust"}:
-        if not key.startswith("trainer."):
-            raise UserError(f"resume continues a run as it was set up, so {key} cannot change; only trainer.* can")
-        OmegaConf.update(config, key, OmegaConf.select(asked, key), force_add=True)
-    lift_step_limit(config)
-    if not folder.record()["command"].startswith("python train.py"):
-        raise UserError(f"{folder.path} holds an evaluation, which cannot be resumed")
-    return folder, config
-
-
-def _prepare_folder(folder: RunFolder, config: DictConfig, data: Data, resuming: bool) -> None:
-    command = command_line("train.py")
-    if resuming:
-        remove_partial_files(folder.path)
-        changes = [word for word in command if word.lstrip("+").startswith("trainer.")]
-        command = shlex.split(folder.record()["command"]) + changes
-    else:
-        folder.claim()
-    if isinstance(data, Files):
-        save_tensors(folder.held_out, snapshot(data))
-    folder.describe(config, data.problem, command)
 
 
 def _training_metrics(method: Method, data: Data) -> dict[str, float]:

@@ -3,43 +3,77 @@
 The share of weights at each level has a uniform (Dirichlet) prior. Levels of 0 and scale² give spike-and-slab.
 """
 
+import math
+import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self
 
 import numba
 import numpy as np
 
 from spinbayes.bayes.linear.statistics import NOISE_FLOOR, Centred
+from spinbayes.compiling import compiled, max_threads
 
 ALIKE = 0.8  # the correlation of two features above which their weights may trade places
 # With few states a chain can put everything down to noise, and never leave. So the first half of the warm-up caps an
 # unknown noise at a share of the energies' variance, falling between these two.
 COOLING = (0.3, 0.03)
+SECONDS_BETWEEN_PAUSES = 0.5
 
 
-def sample_chains(
+@dataclass
+class ChainStates:
+    """Where each chain stands after `sweeps` sweeps."""
+
+    sweeps: int
+    weights: np.ndarray  # [chain, weight]
+    pulls: np.ndarray  # Xᵀ(y − Xw), [chain, weight]
+    shares: np.ndarray  # [chain, level]
+    noises: np.ndarray  # [chain]
+    generators: list[np.random.Generator]
+
+    @classmethod
+    def at_start(cls, sums: Centred, n_levels: int, n_chains: int, generator: np.random.Generator) -> Self:
+        """Starting sparse, with everything put down to noise, anneals a chain."""
+        pulls, shares = np.tile(sums.cross, (n_chains, 1)), np.ones((n_chains, n_levels))
+        shares[:, 0] = len(sums.cross)
+        noises = np.full(n_chains, sums.square / sums.n_rows)
+        return cls(0, np.zeros_like(pulls), pulls, shares, noises, generator.spawn(n_chains))
+
+
+def run_chains(
+    states: ChainStates,
     sums: Centred,
     levels: np.ndarray,
     noise_variance: float | None,
-    shape: tuple[int, int],
     warm_up: int,
     thin: int,
-    generator: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Weights [chain, draw, weight] and noise variances [chain, draw], for `shape` = (chains, draws).
+    weight_draws: np.ndarray,
+    noise_draws: np.ndarray,
+) -> Iterator[None]:
+    """Advances `states`, and fills in weights [chain, draw, weight] and noise variances [chain, draw].
 
-    `warm_up` counts draws, each `thin` sweeps apart.
+    `warm_up` counts draws, each `thin` sweeps apart. It pauses often, and where it does makes no difference.
     """
-    chains, draws = shape
-    weights, noise = np.empty((chains, warm_up + draws, len(sums.gram))), np.empty((chains, warm_up + draws))
-    alike = _alike_pairs(sums.gram)
+    n_chains, n_draws = noise_draws.shape
     caps = np.geomspace(*COOLING, thin * warm_up // 2) * sums.square / sums.n_rows
+    fixed = *sums, levels, noise_variance or 0.0, caps, _alike_pairs(sums.gram), warm_up, thin
+    total, stride = thin * (warm_up + n_draws), 1
 
-    def run(chain: int, own: np.random.Generator) -> None:
-        _run_chain(*sums, levels, noise_variance or 0.0, caps, alike, thin, own, weights[chain], noise[chain])
+    def advance(chain: int, stop: int) -> float:
+        own = states.weights[chain], states.pulls[chain], states.shares[chain], states.noises[chain]
+        outputs = weight_draws[chain], noise_draws[chain]
+        return _sweep(*fixed, states.sweeps, stop, states.generators[chain], *own, *outputs)
 
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
-        list(pool.map(run, range(chains), generator.spawn(chains)))
-    return weights[:, warm_up:], noise[:, warm_up:]
+    with ThreadPoolExecutor(max_threads()) as pool:
+        while states.sweeps < total:
+            start, stop = time.perf_counter(), min(states.sweeps + stride, total)
+            states.noises[:] = list(pool.map(advance, range(n_chains), [stop] * n_chains))
+            states.sweeps = stop
+            stride = math.ceil(stride * min(4, SECONDS_BETWEEN_PAUSES / (time.perf_counter() - start)))
+            yield
 
 
 def _alike_pairs(gram: np.ndarray) -> np.ndarray:
@@ -63,8 +97,8 @@ def _set_weight(j: int, value: float, weights: np.ndarray, pull: np.ndarray, gra
             pull[k] -= change * row[k]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _run_chain(
+@compiled(nogil=True, error_model="numpy")
+def _sweep(
     count: int,
     gram: np.ndarray,
     cross: np.ndarray,
@@ -73,17 +107,22 @@ def _run_chain(
     known_noise: float,
     noise_caps: np.ndarray,
     alike: np.ndarray,
+    warm_up: int,
     thin: int,
+    start: int,
+    stop: int,
     generator: np.random.Generator,
+    weights: np.ndarray,
+    pull: np.ndarray,
+    shares: np.ndarray,
+    noise: float,
     weight_draws: np.ndarray,
     noise_draws: np.ndarray,
-) -> None:
+) -> float:
+    """Takes one chain from sweep `start` to `stop`, and returns its noise variance."""
     n_weights, n_levels = len(cross), len(levels)
-    weights, pull = np.zeros(n_weights), cross.copy()  # pull = Xᵀ(y − Xw)
-    shares, odds, variances = np.ones(n_levels), np.empty(n_levels), np.empty(n_levels)
-    shares[0] = n_weights  # starting sparse, with everything put down to noise, anneals the chain
-    noise = square / count
-    for sweep in range(thin * len(noise_draws)):
+    odds, variances = np.empty(n_levels), np.empty(n_levels)
+    for sweep in range(start, stop):
         members = np.zeros(n_levels)
         for j in range(n_weights):
             # The level is drawn with the weight integrated out, and then the weight.
@@ -129,6 +168,9 @@ def _run_chain(
             noise = max(known_noise, noise) if sweep < 20 else known_noise
         elif sweep < len(noise_caps):
             noise = min(noise, noise_caps[sweep])
-        for j in range(n_weights):
-            weight_draws[sweep // thin, j] = weights[j]
-        noise_draws[sweep // thin] = noise
+        draw = sweep // thin - warm_up
+        if draw >= 0:
+            for j in range(n_weights):
+                weight_draws[draw, j] = weights[j]
+            noise_draws[draw] = noise
+    return noise

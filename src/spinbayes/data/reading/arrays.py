@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from spinbayes.errors import UserError
+from spinbayes.limits import require_memory
 
 HDF5 = (".h5", ".hdf5", ".hdf")
 BINARY = (".npy", ".npz", *HDF5)
@@ -36,7 +37,10 @@ def open_arrays(path: Path) -> Iterator[dict[str, Any]]:
             if path.suffix.lower() == ".npy":
                 yield {"array": _NpyFile(path)}
             elif path.suffix.lower() == ".npz":
-                yield dict(np.lib.npyio.NpzFile(files.enter_context(path.open("rb")), allow_pickle=False))
+                archive: Any = np.lib.npyio.NpzFile(files.enter_context(path.open("rb")), allow_pickle=False)
+                n_bytes = sum(member.file_size for member in archive.zip.infolist())
+                require_memory(n_bytes, f"unpacking {path}", "Save the states as .npy, which is read in pieces.")
+                yield dict(archive)
             else:
                 yield _hdf5_arrays(files.enter_context(h5py.File(path, "r")))
         except UserError:

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 import numpy as np
 
 from spinbayes.errors import UserError
+from spinbayes.limits import require_memory
+
+MAX_LINE_BYTES = 2**26
 
 _COMMENT = ("#", "%", "//", "!")
 _UNSEPARATED = re.compile(r"[01]{2,}|[+-]{2,}")
@@ -28,9 +32,10 @@ class Table:
 def read_table(path: Path, digits_are_cells: bool = True, ignore: tuple[str, ...] = ()) -> Table:
     """With `digits_are_cells`, a line such as 0110 is four values and not one. Columns in `ignore` may hold text."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        _require_room(path)
+        with _open(path, "rt", encoding="utf-8-sig") as file:
             lines = [line.rstrip("\n").replace("−", "-").replace("\xa0", " ") for line in file]
-    except (UnicodeError, EOFError, gzip.BadGzipFile) as error:
+    except (UnicodeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise UserError(f"{path} is not UTF-8 text, .npy, .npz or HDF5. Save it as one of those.") from error
 
     def is_content(line: str) -> bool:
@@ -59,6 +64,28 @@ def read_table(path: Path, digits_are_cells: bool = True, ignore: tuple[str, ...
     values = _parse(path, rows, [number + 1 for number in numbers], delimiter, unread)
     heights = np.diff([-1, *np.flatnonzero(np.diff(numbers) > 1), len(numbers) - 1])
     return Table(values, names, [number + 1 for number in numbers], len(heights) > 1 and bool(all(heights == width)))
+
+
+def _open(path: Path, mode: str, **options: Any) -> Any:
+    return (gzip.open if path.suffix == ".gz" else open)(path, mode, **options)
+
+
+def _require_room(path: Path) -> None:
+    """Measures the text before any is kept, since a small compressed file can hold gigabytes."""
+    n_bytes = n_lines = line_length = 0
+    with _open(path, "rb") as file:
+        while block := file.read(2**24):
+            breaks = max(block.count(b"\n"), block.count(b"\r"))
+            n_bytes, n_lines, line_length = (
+                n_bytes + len(block),
+                n_lines + breaks,
+                (line_length + len(block)) * (not breaks),
+            )
+            if line_length >= MAX_LINE_BYTES:
+                raise UserError(
+                    f"{path} has a line of over {MAX_LINE_BYTES // 2**20} MB. Put each state on its own line."
+                )
+            require_memory(4 * n_bytes + 300 * n_lines, f"reading the text of {path}", "Save the states as .npy.")
 
 
 def _words_to_numbers(line: str) -> str:

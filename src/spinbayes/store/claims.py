@@ -1,0 +1,41 @@
+"""Who may write in an output folder: one command, and one process at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from spinbayes.errors import UserError
+from spinbayes.storage import PARTIAL_FILES
+
+_LOCK = ".lock"
+_BEFORE_THE_RECORD = {"figures", "config.yaml", "held_out.pt"}
+
+
+def refuse_if_used(path: Path) -> None:
+    """What a run wrote before it was killed with no `run.json` yet does not count, nor does a failed job's record."""
+    if not path.exists():
+        return
+    if path.is_dir():
+        names = {entry.name for entry in path.iterdir() if not entry.match(PARTIAL_FILES)} - {_LOCK, "job.json"}
+        figures = path / "figures"  # made first, which tells these leftovers from a user's own config.yaml
+        if not names or (names <= _BEFORE_THE_RECORD and figures.is_dir() and not any(figures.iterdir())):
+            return
+    hint = ", or continue that run with resume=" if (path / "run.json").exists() else "."
+    raise UserError(f"{path} already holds something, and is never overwritten. Choose another run_dir{hint}")
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """The system releases the lock when its process dies, however that happens."""
+    path.mkdir(parents=True, exist_ok=True)
+    for entry in path.rglob("*"):
+        if entry.is_symlink() or entry.is_fifo() or entry.is_char_device() or entry.is_block_device():
+            raise UserError(f"{entry} is a link or a device, and writing there could reach outside {path}. Remove it.")
+    try:
+        lock = FileLock(path / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"another process is writing to {path}. Wait for it to end, or stop it.") from None
+    with lock:
+        yield

@@ -1,0 +1,178 @@
+"""The run folder: what it holds, and how it is created and opened."""
+
+import json
+import platform
+import shlex
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from omegaconf import DictConfig, OmegaConf
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
+
+from spinbayes.data.base import Problem
+from spinbayes.errors import UserError
+from spinbayes.storage import remove_partial_files, write_text
+from spinbayes.store import format1
+from spinbayes.store.claims import refuse_if_used, sole_writer
+from spinbayes.store.names import Node, to_classes, to_names
+from spinbayes.store.plain import blaming, read_json, read_tensors, read_yaml
+
+FORMAT = 2
+LIBRARIES = ("spinbayes", "torch", "pyro-ppl", "lightning", "hydra-core", "numpy", "numba")
+
+
+class Record(BaseModel):
+    """`run.json`."""
+
+    format: int = FORMAT
+    command: str
+    finished: bool = False  # whether the results are those of the config and the checkpoint
+    job: str | None  # on Slurm, the job and task that started it
+    seed: int
+    threads: Annotated[int, Field(gt=0, le=1_024)]
+    problem: Problem
+    inputs: dict[str, str]  # the SHA-256 of each part of the data
+    versions: dict[str, str] = Field(
+        default_factory=lambda: {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+    )
+
+    @field_validator("command")
+    @classmethod
+    def _is_quoted_soundly(cls, command: str) -> str:
+        shlex.split(command)
+        return command
+
+
+class _Choices(BaseModel):
+    data: str
+    net: str
+    prior: str
+    method: str
+
+
+class _Config(BaseModel):
+    """The outline of `config.yaml`. The values are checked as a typed command's are."""
+
+    data: Node
+    net: Node
+    prior: Node
+    method: Node
+    ood: Node | None = None
+    study: Node | None = None
+    likelihood: Node
+    mc: Node
+    trainer: Node
+    choices: _Choices
+    derived: list[str] = []  # the data's options that were left null, and follow from its others
+
+
+class _Checkpoint(BaseModel):
+    model_config = ConfigDict(strict=True)
+    state_dict: dict[str, Any]
+    global_step: NonNegativeInt
+    progress: dict[str, Any] | None = None
+
+
+def _validated(schema: type[BaseModel], content: Any, path: Path) -> Any:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"])) or "its content"
+        raise UserError(f"{path} is cut off or damaged: {where}: {fault['msg'].lower()}") from error
+
+
+def stored_form(config: DictConfig) -> Node:
+    plain: Any = OmegaConf.to_container(config)
+    to_names(plain)
+    return plain
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoints" / "last.ckpt"
+
+    @property
+    def held_out(self) -> Path:
+        """The test rows of the user's own files."""
+        return self.path / "held_out.pt"
+
+    @property
+    def has_record(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    @contextmanager
+    def writing(self, fresh: bool = False) -> Iterator[None]:
+        """Of two processes that race for the folder, one is refused."""
+        with sole_writer(self.path):
+            if fresh:
+                refuse_if_used(self.path)
+                self.held_out.unlink(missing_ok=True)
+            remove_partial_files(self.path)
+            (self.path / "figures").mkdir(exist_ok=True)
+            yield
+
+    def describe(self, config: DictConfig, record: Record) -> None:
+        """Writes all that it takes to rebuild the model and to repeat the run."""
+        write_text(self.path / "config.yaml", OmegaConf.to_yaml(stored_form(config)))
+        self.write_record(record)
+
+    def write_record(self, record: Record) -> None:
+        write_text(self.path / "run.json", json.dumps(dict(record), indent=2, default=asdict) + "\n")
+
+    @classmethod
+    def open(cls, path: str) -> Self:
+        folder = cls(Path(str(path)).expanduser())
+        if not folder.has_record:
+            inner = sorted(found.parent for found in folder.path.glob("*/run.json"))
+            began = " If it was killed as it began, give its command again." * (folder.path / "figures").is_dir()
+            hint = f" It holds runs, such as {inner[0]}." if inner else began
+            raise UserError(f"{folder.path} is not a run folder: it has no run.json.{hint}")
+        return folder
+
+    def record(self) -> Record:
+        file = self.path / "run.json"
+        content = read_json(file)
+        found = content.get("format") if isinstance(content, dict) else None
+        if isinstance(found, int) and found > FORMAT:
+            raise UserError(
+                f"{self.path} has format {found}, and this release reads up to {FORMAT}. Upgrade spinbayes."
+            )
+        if found not in (1, FORMAT):
+            raise UserError(f"{file} is cut off or damaged: it gives no format")
+        return _validated(Record, format1.migrate_record(content, self.path) if found == 1 else content, file)
+
+    def stored_config(self) -> Node:
+        """In the present format, whichever it was written in."""
+        file, record = self.path / "config.yaml", self.record()
+        content = read_yaml(file)
+        _validated(_Config, content, file)
+        if record.format == 1:
+            with blaming(file):
+                format1.migrate_config(content, record.problem)
+        return content
+
+    def config(self, trusted: Collection[str]) -> DictConfig:
+        """Ready to be built. Its classes are those that ship with the package, and the `trusted` ones."""
+        file, plain = self.path / "config.yaml", self.stored_config()
+        try:
+            to_classes(plain, trusted)
+        except UserError as error:
+            raise UserError(f"{file}: {error}") from error
+        with blaming(file):
+            config = OmegaConf.create({"derived": []} | plain)
+        OmegaConf.set_struct(config, True)
+        return config
+
+    def read_checkpoint(self) -> dict[str, Any]:
+        content = read_tensors(self.checkpoint)
+        _validated(_Checkpoint, content, self.checkpoint)
+        return content
