@@ -1,17 +1,24 @@
 import itertools
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from lightning import Trainer
 
 from spinbayes.data.base import Data, Split
+from spinbayes.methods.descent import Descent
+from spinbayes.runs.callbacks import Progress
 
 ROOT = Path(__file__).parents[1]
 TINY_PHASES = "data.n_train=48 data.n_val=12 data.n_test=24 data.n_critical=6 data.batch_size=16"
 TINY = f"data.size=8 {TINY_PHASES} trainer.max_steps=4 mc.predict=3"
+SMALL = f"{TINY} net=mlp net.width=4"
 
 
 class Given(Data):
@@ -44,6 +51,23 @@ def pair_features(spins, fields=False):
 def script(name, options, **arguments):
     """Runs a script of the project in a fresh process."""
     return subprocess.run([sys.executable, ROOT / name, *options.split()], capture_output=True, text=True, **arguments)
+
+
+def contents(folder):
+    return {entry: entry.read_bytes() if entry.is_file() else None for entry in folder.rglob("*")}
+
+
+@contextmanager
+def stopping_at(moment, number=signal.SIGTERM):
+    """Sends this process a signal during that step of descent, or at that pause of the chains."""
+    moments = count()
+
+    def send(*_):
+        if next(moments) == moment:
+            signal.raise_signal(number)
+
+    with patch.object(Descent, "on_before_backward", send), patch.object(Progress, "on_pause", send):
+        yield
 
 
 def weights_of(run):

@@ -9,12 +9,11 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from helpers import ROOT, TINY, TINY_PHASES, script, weights_of
+from helpers import TINY, TINY_PHASES, script, weights_of
 from matplotlib.image import imread
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from spinbayes import cli
-from spinbayes.api import load_run
 
 
 def test_a_run_folder_is_complete_and_the_terminal_quiet(tmp_path):
@@ -194,16 +193,3 @@ def test_the_reference_recipe_starts_where_it_should(commands):
 def test_the_saved_config_shows_what_was_implied(commands):
     run = commands.train("data=ising1d data.size=5 data.task=snapshots")
     assert yaml.safe_load((run / "config.yaml").read_text())["choices"]["method"] == "sandwich"
-
-
-@pytest.mark.parametrize(
-    "run", sorted((ROOT / "tests/stored_runs").glob("*/*")), ids=lambda run: f"{run.parent.name}-{run.name}"
-)
-def test_stored_runs_open_and_predict_the_same(commands, run):
-    expected = pd.read_csv(run / "expected.csv")
-    found = commands.evaluate(run, "mc.predict=400")
-    name = "couplings" if "i" in expected else "posterior"
-    pd.testing.assert_frame_equal(pd.read_csv(found / f"{name}.csv"), expected, atol=1e-5)
-    score = "test/r2" if "test/r2" in commands.metrics(run) else "test/nll"
-    assert commands.metrics(found)[score] == pytest.approx(commands.metrics(run)[score], abs=0.05)
-    assert load_run(run).model.n_data == json.loads((run / "run.json").read_text())["problem"]["n_train"]

@@ -78,6 +78,8 @@ def test_the_audit_finds_the_known_faults_of_mehtas_files(commands, real, tmp_pa
         (b"cos\nmkdir\n(S'sprung'\ntR.", "asks for os.mkdir"),
         (pickle.dumps(np.zeros(99, np.uint8), protocol=3)[:-30], "cut off"),
         (pickle.dumps(np.zeros(99, np.uint8), protocol=3), "32,000,000"),
+        (pickle.dumps(np.array([1, None]), protocol=3), "damaged"),
+        (b"cnumpy\nndarray\n((I1\ntS'O'\nS'AAAAAAAA'\ntR.", "damaged"),  # bytes to be taken for a pointer
         (None, "has neither"),
     ],
 )

@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -14,14 +15,13 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-from helpers import ROOT, TINY, assert_same_weights, script, weights_of
+from helpers import ROOT, SMALL, TINY, assert_same_weights, contents, script, stopping_at, weights_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
 from spinbayes.methods.base import Method
 from spinbayes.runs.results import Results
-
-SMALL = f"{TINY} net=mlp net.width=4"
+from spinbayes.store.folder import RunFolder
 
 
 def test_a_sweep_records_a_diverged_job_and_each_other_equals_its_run_alone(commands):
@@ -80,20 +80,13 @@ def test_two_epochs_and_two_more_equal_four(commands, method):
     assert "cannot change" in commands.refusal(f"resume={parted} seed=3")
 
 
-@pytest.mark.parametrize("stop_at", [1, 3, 5, 7])
-def test_ctrl_c_in_any_part_of_an_epoch_resumes_bit_for_bit(commands, monkeypatch, stop_at):
+@pytest.mark.parametrize("stop_at", range(9))
+def test_ctrl_c_in_any_part_of_an_epoch_resumes_bit_for_bit(commands, stop_at):
     options = f"{SMALL} trainer.max_steps=9 trainer.val_check_interval=2"
     whole = commands.train(options)
-
-    def interrupt(method, *_):
-        if method.global_step == stop_at:
-            raise KeyboardInterrupt
-
-    handler = signal.getsignal(signal.SIGINT)
-    with monkeypatch.context() as patch:
-        patch.setattr(Method, "on_train_batch_start", interrupt)
+    with stopping_at(stop_at, signal.SIGINT):
         assert "resume=cut" in commands.refusal(f"{options} run_dir=cut")
-    signal.signal(signal.SIGINT, handler)
+    assert RunFolder(commands.tmp_path / "cut").read_checkpoint()["global_step"] == stop_at + 1
     commands.train("resume=cut")
     assert_same_weights(whole, commands.tmp_path / "cut")
     assert commands.metrics(whole) == commands.metrics(commands.tmp_path / "cut")
@@ -152,13 +145,35 @@ def test_launchers_share_one_cache_and_match_a_run_alone(tmp_path, launcher):
     assert_same_weights(tmp_path / "alone", tmp_path / "sweep/1")
 
 
-def test_a_search_survives_a_diverged_trial(commands):
+def test_a_search_survives_a_diverged_trial_and_names_its_winner(commands, capsys):
     search = "experiment=search hydra.sweeper.n_trials=5"
     search += " method.scale_learning_rate=0.01 method.learning_rate=choice(0.01,1e30)"
     sweep = commands.train(f"{SMALL} {search}")
     table = pd.read_csv(sweep / "summary.csv")
     assert set(table["status"]) == {"ok", "failed"}
     assert "method.learning_rate: 0.01" in (sweep / "optimization_results.yaml").read_text()
+    shown, best = capsys.readouterr().out, table["val/nll"].idxmin()
+    assert re.search(r"status +seconds +val/nll", shown)
+    assert f"The best trial is job {best}, with val/nll {table['val/nll'][best]:.4g}" in shown
+    assert "validate: 3" in (sweep / f"{best}/config.yaml").read_text()  # as many draws as the test data get
+
+
+@pytest.mark.parametrize("data", ["data=ising1d", "data=files data.path=x data.energies=E"])
+def test_a_search_on_couplings_is_refused(commands, data):
+    assert "no validation data" in commands.refusal(f"experiment=search {data}")
+
+
+def test_a_stopped_sweep_goes_on_when_its_command_is_given_again(commands):
+    options = f"-m {SMALL} seed=0,1,2"
+    whole, cut = commands.train(options), commands.tmp_path / "cut"
+    with stopping_at(5):
+        commands.refusal(f"{options} run_dir=cut")
+    first = contents(cut / "0")
+    commands.train(f"{options} run_dir=cut")
+    assert contents(cut / "0") == first
+    tables = (pd.read_csv(sweep / "summary.csv").drop(columns="seconds") for sweep in (whole, cut))
+    pd.testing.assert_frame_equal(*tables, rtol=0, atol=0)
+    assert "never overwritten" in commands.refusal(f"{options} run_dir=cut")
 
 
 DDP = "trainer.accelerator=cpu trainer.devices=2 trainer.strategy=ddp"

@@ -18,7 +18,7 @@ def options_by_group() -> dict[str, list[str]]:
 
 @cache
 def group_targets(group: str, key: str = "") -> dict[str, str]:
-    """The class behind each option of a group. A file that also sets other groups' values has it under `key`."""
+    """The class behind each option of a group. A file that sets other values too has it under `key`, or the group."""
     files = {file.stem: yaml.safe_load(file.read_bytes()) for file in sorted((CONF / group).glob("*.yaml"))}
     nodes = {name: content.get(key or group, content) for name, content in files.items()}
     return {name: node["_target_"] for name, node in nodes.items() if "_target_" in node}

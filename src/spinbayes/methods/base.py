@@ -24,9 +24,9 @@ VALUES_PER_CHUNK = 1_600_000
 DRAWS_PER_BLOCK = 256
 
 
-def blocks(n_draws: int) -> list[int]:
+def blocks(n_draws: int) -> Iterator[int]:
     """Counts that add up to `n_draws`, for methods that make many draws at once."""
-    return [min(DRAWS_PER_BLOCK, n_draws - done) for done in range(0, n_draws, DRAWS_PER_BLOCK)]
+    return (min(DRAWS_PER_BLOCK, n_draws - done) for done in range(0, n_draws, DRAWS_PER_BLOCK))
 
 
 def require_full_weights(precision: str) -> None:

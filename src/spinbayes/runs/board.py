@@ -15,6 +15,11 @@ from spinbayes.figures.weights import LayerPosterior
 from spinbayes.runs.results import Results
 
 
+def _as_text(value: object) -> str:
+    """A path may hold bytes that are no characters in this locale."""
+    return str(value).encode(errors="surrogateescape").decode(errors="replace")
+
+
 class Board(TensorBoardLogger):
     """Writes its events straight into the run folder."""
 
@@ -32,11 +37,11 @@ class Board(TensorBoardLogger):
         plain.pop("derived")
         flat = pd.json_normalize(plain).to_dict("records")[0] | choices
         values = {
-            str(key): value if isinstance(value, bool | int | float) else str(value).encode(errors="replace").decode()
+            str(key): value if isinstance(value, bool | int | float) else _as_text(value)
             for key, value in flat.items()
             if not str(key).endswith("_")
         }
-        self._add(hparams_pb(values, trial_id=self.log_dir), 0)
+        self._add(hparams_pb(values, trial_id=_as_text(self.log_dir)), 0)
 
     def log_layers(self, layers: list[LayerPosterior], step: int) -> None:
         for layer in layers:

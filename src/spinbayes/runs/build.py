@@ -96,5 +96,5 @@ def record_defaults(config: DictConfig, data: Data, method: Method) -> None:
                     continue
                 if name not in node and type(parameter.default) in (bool, int, float, str, NoneType):
                     node[name] = parameter.default
-                if name in node and node[name] is None:
-                    node[name] = resolved.get(slot, {}).get(name)
+                if name in resolved.get(slot, {}) and node.get(name, 0) in (None, "auto"):
+                    node[name] = resolved[slot][name]

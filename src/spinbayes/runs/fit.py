@@ -62,19 +62,16 @@ class Fit:
 
     def run(self) -> None:
         """Trains on from the checkpoint, if there is one, and leaves the method fitted and on its device."""
-        method = self.method
+        method, folder = self.method, self.folder
         with ending_at_once():
-            is_saved = method.solved if self.is_trained else self._train()
+            if not self.is_trained:
+                self._train()
             method.to(self.trainer.strategy.root_device)
-            if self.trainer.is_global_zero and not is_saved:
-                if not method.solved:
-                    method.solve(self.data.split("train"))
-                write_tensors(
-                    self.folder.checkpoint, self.folder.read_checkpoint() | {"state_dict": method.state_dict()}
-                )
+            if self.trainer.is_global_zero and not method.solved:  # it was stopped after its last step
+                method.solve(self.data.split("train"))
+                write_tensors(folder.checkpoint, folder.read_checkpoint() | {"state_dict": method.state_dict()})
 
-    def _train(self) -> bool:
-        """Returns whether the checkpoint has the whole solution."""
+    def _train(self) -> None:
         if isinstance(self.method, Chains):
             self.method.on_pause = self._on_pause
         path = self.folder.checkpoint if self.resumes and not isinstance(self.method, OnePass) else None
@@ -87,7 +84,8 @@ class Fit:
                     raise
             raise
         self.steps_done = self.trainer.global_step
-        return self.saving.has_saved_solution
+        if not self.saving.has_saved_solution:
+            self.saving.save(self.trainer)
 
     def _on_pause(self, done: int, total: int) -> None:
         self.progress.on_pause(done, total)

@@ -4,12 +4,12 @@ import base64
 from pathlib import Path
 
 import jinja2
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from spinbayes.runs.console import format_cell
 from spinbayes.runs.results import Results
 from spinbayes.storage import write_text
-from spinbayes.store.folder import RunFolder, stored_form
+from spinbayes.store.folder import RunFolder, stored_text
 
 SHOWN_TABLES = ("over_seeds", "summary", "audit")
 
@@ -17,7 +17,7 @@ SHOWN_TABLES = ("over_seeds", "summary", "audit")
 def publish(folder: RunFolder, results: Results, config: DictConfig, command: str) -> None:
     results.write(folder.path)
     title = ", ".join(f"{group}={config.choices[group]}" for group in ("data", "net", "prior", "method"))
-    write_report(folder.path, results, title, command, OmegaConf.to_yaml(stored_form(config)))
+    write_report(folder.path, results, title, command, stored_text(config))
 
 
 def write_report(folder: Path, results: Results, title: str, command: str, config: str) -> None:

@@ -11,6 +11,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from spinbayes.methods.base import OnePass
+from spinbayes.methods.chains import Chains
 from spinbayes.runs.callbacks import is_due
 from spinbayes.signals import HeldSignals, Stopped, raising_stopped
 from spinbayes.store.folder import RunFolder
@@ -53,8 +54,9 @@ class Saving(Callback):
         if signal.getsignal(signal.SIGTERM) != self.on_sigterm:
             signal.signal(signal.SIGTERM, self.on_sigterm)
         self.next_save = time.monotonic() + SECONDS_BETWEEN_SAVES
-        if not isinstance(method, OnePass):
-            self._hold_signals()
+        if isinstance(method, Chains) or not isinstance(method, OnePass):
+            self.stack.enter_context(raising_stopped())
+            self.stack.enter_context(self.held)
 
     def on_train_batch_end(self, trainer: Trainer, method: LightningModule, *_: Any) -> None:
         if isinstance(method, OnePass):
@@ -68,8 +70,6 @@ class Saving(Callback):
             self.save(trainer)
 
     def on_pause(self, trainer: Trainer) -> None:
-        if not self.has_advanced:
-            self._hold_signals()
         self.has_advanced, start = True, time.monotonic()
         if self.held.waiting or start >= self.next_save:
             self.held.release(partial(self.save, trainer))
@@ -81,7 +81,3 @@ class Saving(Callback):
         self.held.release(partial(self.save, trainer))
         self.has_saved_solution = method.solved
         self.stack.close()
-
-    def _hold_signals(self) -> None:
-        self.stack.enter_context(raising_stopped())
-        self.stack.enter_context(self.held)

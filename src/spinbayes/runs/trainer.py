@@ -61,6 +61,8 @@ def plan_steps(config: DictConfig, data: Data) -> None:
 
 def build_trainer(config: DictConfig, method: Method, processes: Processes, **parts: Any) -> Trainer:
     options = _options(config) | {"max_epochs": None}
+    if processes.count == 1:
+        options["strategy"] = "auto"  # DDP would leave its process group to the next job of a sweep
     if isinstance(method, OnePass):
         if processes.count > 1:
             raise UserError(

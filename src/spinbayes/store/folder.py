@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import yaml
 from omegaconf import DictConfig, OmegaConf
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
 
@@ -92,6 +93,10 @@ def stored_form(config: DictConfig) -> Node:
     return plain
 
 
+def stored_text(config: DictConfig) -> str:
+    return yaml.safe_dump(stored_form(config), sort_keys=False, allow_unicode=True)
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -122,7 +127,7 @@ class RunFolder:
 
     def describe(self, config: DictConfig, record: Record) -> None:
         """Writes all that it takes to rebuild the model and to repeat the run."""
-        write_text(self.path / "config.yaml", OmegaConf.to_yaml(stored_form(config)))
+        write_text(self.path / "config.yaml", stored_text(config))
         self.write_record(record)
 
     def write_record(self, record: Record) -> None:

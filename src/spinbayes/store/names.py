@@ -23,7 +23,7 @@ SLOTS = {
 
 
 def shipped_classes(slot: str) -> dict[str, str]:
-    return group_targets(SLOTS[slot], slot)
+    return group_targets(SLOTS[slot], "study" if slot == "study" else "")
 
 
 def parts(config: Node) -> Iterator[tuple[str, Node]]:
