@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test test-slow lint benchmark
+.PHONY: run test test-slow test-floors lint benchmark
 
 run: $(READY)
 	$(BIN)/python train.py $(ARGS)
@@ -12,6 +12,9 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-floors: .venv-floors/.ready
+	.venv-floors/bin/python -m pytest $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,6 +26,14 @@ benchmark: $(READY) .venv-peers/.ready
 	$(BIN)/python benchmarks/couplings.py
 	PYTHONPATH=.venv-peers/borrowing $(BIN)/python benchmarks/sampler.py
 	$(BIN)/python benchmarks/scale.py
+
+# The lowest version that pyproject.toml allows of each package that it names.
+.venv-floors/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-floors
+	.venv-floors/bin/python -m pip install --quiet uv
+	.venv-floors/bin/uv pip install --quiet --python .venv-floors --resolution lowest-direct -e ".[dev]"
+	.venv-floors/bin/python tests/check_floors.py
+	touch $@
 
 # The peers are never dependencies of the package. Two of them borrow its torch and NumPy.
 .venv-peers/.ready: benchmarks/peers.txt

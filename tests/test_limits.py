@@ -154,12 +154,13 @@ def test_an_ascii_locale_and_a_path_with_an_accent(tmp_path):
     np.savetxt(tmp_path / "données.csv", generator.integers(2, size=(60, 4)), "%d", ",")
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     for name, options in [
-        ("train.py", "-m data=files data.path=données.csv data.task=snapshots seed=0,1 run_dir=été"),
-        ("evaluate.py", "run=été/0"),
+        ("train.py", "-m data=files data.path=données.csv data.task=snapshots seed=0,1 run_dir=sweep"),
+        ("evaluate.py", "run=sweep/0"),
     ]:
         done = script(name, options, cwd=tmp_path, env=ascii_only)
         assert (done.returncode, done.stderr) == (0, ""), done.stdout
         assert "failed" not in done.stdout
+    assert "PYTHONUTF8=1" in script("train.py", "data=ising1d run_dir=été", cwd=tmp_path, env=ascii_only).stderr
 
 
 def test_parallel_jobs_unpack_mnist_once_and_after_a_kill(tmp_path, real, monkeypatch):

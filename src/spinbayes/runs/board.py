@@ -11,12 +11,13 @@ from omegaconf import DictConfig, OmegaConf
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
+from spinbayes.errors import UserError
 from spinbayes.figures.weights import LayerPosterior
 from spinbayes.runs.results import Results
 
 
 def _as_text(value: object) -> str:
-    """A path may hold bytes that are no characters in this locale."""
+    """A path may hold bytes that are no characters in this locale, which TensorBoard cannot take."""
     return str(value).encode(errors="surrogateescape").decode(errors="replace")
 
 
@@ -24,6 +25,8 @@ class Board(TensorBoardLogger):
     """Writes its events straight into the run folder."""
 
     def __init__(self, folder: Path) -> None:
+        if _as_text(folder) != str(folder):
+            raise UserError(f"this locale cannot spell {folder}. Choose another run_dir, or set PYTHONUTF8=1.")
         super().__init__(folder, name="", version="", default_hp_metric=False)
 
     def save(self) -> None:
@@ -41,7 +44,7 @@ class Board(TensorBoardLogger):
             for key, value in flat.items()
             if not str(key).endswith("_")
         }
-        self._add(hparams_pb(values, trial_id=_as_text(self.log_dir)), 0)
+        self._add(hparams_pb(values, trial_id=self.log_dir), 0)
 
     def log_layers(self, layers: list[LayerPosterior], step: int) -> None:
         for layer in layers:
