@@ -72,53 +72,51 @@ def places(node):
         yield from places(node[key])
 
 
-def change_config(draw, run):
+def change_config(random, run):
     config = yaml.safe_load((run / "config.yaml").read_bytes())
-    node, key = draw(st.sampled_from(list(places(config))))
-    if draw(st.integers(0, 9)) == 0:
+    node, key = random.choice(list(places(config)))
+    if random.random() < 0.1:
         del node[key]
     else:
-        node[draw(st.sampled_from([key, *NEW_KEYS])) if isinstance(node, dict) and draw(st.booleans()) else key] = (
-            "HERE"
-        )
-    (run / "config.yaml").write_text(yaml.safe_dump(config).replace("HERE", draw(st.sampled_from(YAML_VALUES))))
+        node[random.choice([key, *NEW_KEYS]) if isinstance(node, dict) and random.random() < 0.5 else key] = "HERE"
+    (run / "config.yaml").write_text(yaml.safe_dump(config).replace("HERE", random.choice(YAML_VALUES)))
 
 
-def redirect_writes(draw, run):
+def redirect_writes(random, run):
     config = yaml.safe_load((run / "config.yaml").read_bytes())
     config["data"].update({"root": OUTSIDE} if "root" in config["data"] else {})
-    config["trainer"] |= {"default_root_dir": OUTSIDE, "enable_checkpointing": draw(st.booleans()), "max_steps": 60}
+    config["trainer"] |= {"default_root_dir": OUTSIDE, "enable_checkpointing": random.random() < 0.5, "max_steps": 60}
     (run / "config.yaml").write_text(yaml.safe_dump(config | dict.fromkeys(["run_dir", "resume"], OUTSIDE)))
 
 
-def change_record(draw, run):
+def change_record(random, run):
     record = json.loads((run / "run.json").read_bytes())
-    node, key = draw(st.sampled_from(list(places(record))))
-    node[key] = draw(st.sampled_from(PLAIN_VALUES))
+    node, key = random.choice(list(places(record)))
+    node[key] = random.choice(PLAIN_VALUES)
     (run / "run.json").write_text(json.dumps(record))
 
 
-def change_tensors(draw, run):
-    file = draw(st.sampled_from(sorted([*run.glob("*.pt"), *run.glob("checkpoints/*")])))
+def change_tensors(random, run):
+    file = random.choice(sorted([*run.glob("*.pt"), *run.glob("checkpoints/*")]))
     content = torch.load(file, weights_only=True)
-    node, key = draw(st.sampled_from([place for place in places(content) if "loops" not in place[1:]][:120]))
-    kind, old = draw(st.sampled_from(["value", "tensor", "code", "delete", "rename"])), node[key]
+    node, key = random.choice([*places(content), *4 * list(places(content.get("state_dict")))])
+    kind, old = random.choice(["value", "tensor", "code", "delete", "rename"]), node[key]
     if kind == "tensor" and isinstance(old, torch.Tensor):
-        node[key] = draw(st.sampled_from([old[None], old.flatten()[:1], old * torch.nan, old.long(), old * 0]))
+        node[key] = random.choice([old[None], old.flatten()[:1], old * torch.nan, old.long(), old * 0])
     elif kind == "rename" and isinstance(node, dict):
         node[f"/../../{OUTSIDE}/sprung"] = node.pop(key)
     elif kind == "delete":
         del node[key]
     else:
-        node[key] = Bait() if kind == "code" else draw(st.sampled_from(PLAIN_VALUES))
+        node[key] = Bait() if kind == "code" else random.choice(PLAIN_VALUES)
     torch.save(content, file)
 
 
-def damage_a_member(draw, run):
-    member = run / draw(st.sampled_from(MEMBERS))
+def damage_a_member(random, run):
+    member = run / random.choice(MEMBERS)
     old = member.read_bytes() if member.is_file() else b"\0"
     shutil.rmtree(member) if member.is_dir() else member.unlink(missing_ok=True)
-    at = draw(st.integers(0, len(old) - 1))
+    at = random.randrange(len(old))
     actions = {
         "cut off": lambda: member.write_bytes(old[:at]),
         "flipped": lambda: member.write_bytes(old[:at] + bytes([old[at] ^ 0x41]) + old[at + 1 :]),
@@ -129,7 +127,7 @@ def damage_a_member(draw, run):
         "link to a folder": lambda: member.symlink_to((run / OUTSIDE).resolve()),
         "link to a file": lambda: member.symlink_to((run / OUTSIDE / "precious").resolve()),
     }
-    actions[draw(st.sampled_from(list(actions)))]()
+    actions[random.choice(list(actions))]()
 
 
 def try_everything(commands, monkeypatch, source, change):
@@ -157,18 +155,18 @@ def try_everything(commands, monkeypatch, source, change):
 
 def mutation_test(examples):
     @settings(max_examples=examples, suppress_health_check=list(HealthCheck))
-    @given(st.data())
-    def test(commands, monkeypatch, data):
-        source = data.draw(st.sampled_from(RUNS))
+    @given(st.randoms(use_true_random=True))
+    def test(commands, monkeypatch, random):
+        source = random.choice(RUNS)
         changes = [change_config, change_config, redirect_writes, change_record, change_tensors, damage_a_member]
-        change = data.draw(st.sampled_from(changes))
-        try_everything(commands, monkeypatch, source, lambda run: change(data.draw, run))
+        change = random.choice(changes)
+        try_everything(commands, monkeypatch, source, lambda run: change(random, run))
 
     return test
 
 
 test_mutated_folders = mutation_test(40)
-test_many_mutated_folders = pytest.mark.slow(mutation_test(int(os.environ.get("MUTATIONS", 400))))
+test_many_mutated_folders = pytest.mark.slow(mutation_test(400))
 
 
 @pytest.mark.parametrize("source", [ROOT / "tests/stored_runs" / name for name in ("1/svi", "2/svi")], ids=["1", "2"])

@@ -84,5 +84,5 @@ class Exact(OnePass):
         return {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else float(v) for name, v in fields}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        fields: Any = {name: value.numpy() if isinstance(value, Tensor) else value for name, value in state.items()}
+        fields: Any = {name: own.numpy() if isinstance(own, Tensor) else float(own) for name, own in state.items()}
         self.posterior = GaussianPosterior(**fields)

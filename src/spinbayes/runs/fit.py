@@ -1,6 +1,6 @@
 """Fitting, so that a run can be stopped at any moment and resumed."""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,7 @@ class Fit:
     def __init__(self, config: DictConfig, method: Method, data: Data, folder: RunFolder, processes: Processes) -> None:
         self.method, self.data, self.folder = method, data, folder
         interval, self.board = config.trainer.val_check_interval, Board(folder.path)
-        self.progress, self.saving = Progress(), Saving(folder, interval, ExitStack())
+        self.progress, self.saving = Progress(), Saving(folder, interval)
         shown = Every(interval, partial(_show_progress, method, data, self.board))
         self.trainer = build_trainer(
             config,
@@ -75,14 +75,10 @@ class Fit:
         if isinstance(self.method, Chains):
             self.method.on_pause = self._on_pause
         path = self.folder.checkpoint if self.resumes and not isinstance(self.method, OnePass) else None
-        try:
-            with self.saving.stack:
-                self.trainer.fit(self.method, datamodule=self.data, ckpt_path=path, weights_only=True)
-        except Exception:
-            if self.resumes and not self.saving.has_advanced:  # the optimiser's or the sampler's state is tried by use
-                with blaming(self.folder.checkpoint, "cannot be trained on from"):
-                    raise
-            raise
+        # The stored state of the optimiser, the loops or the sampler shows its faults only in use.
+        blame = blaming(self.folder.checkpoint, "cannot be trained on from") if self.resumes else nullcontext()
+        with blame, self.saving.stack:
+            self.trainer.fit(self.method, datamodule=self.data, ckpt_path=path, weights_only=True)
         self.steps_done = self.trainer.global_step
         if not self.saving.has_saved_solution:
             self.saving.save(self.trainer)

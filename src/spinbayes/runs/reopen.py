@@ -57,21 +57,17 @@ def load_method(run: RunFolder, config: DictConfig) -> tuple[Method, list[str]]:
     with blaming(run.path, "cannot be rebuilt"):
         method = build_method(config, run.record().problem)
     load_weights(method, saved, run)
-    with blaming(run.checkpoint):
-        _try_out(method)
     return method.eval(), unfinished(method, saved["global_step"], config, run)
 
 
 def load_weights(method: Method, saved: dict[str, Any], run: RunFolder) -> None:
     with blaming(run.checkpoint, f"does not fit the model in {run.path / 'config.yaml'}"):
         method.load_state_dict(saved["state_dict"])
-
-
-def _try_out(method: Method) -> None:
-    """What only fits in its shapes should fail here, and not half-way through a report."""
-    with torch.random.fork_rng(devices=[]):
-        if not method.draws(torch.ones(1, *method.model.input_shape), 1).isfinite().all():
-            raise ValueError("its predictions are not finite")
+    # What fits only in its shapes should fail here, and not half-way through a report.
+    with blaming(run.checkpoint), torch.random.fork_rng(devices=[]):
+        weights = next(iter(method.sample_weights(1)))
+        if weights.shape != method.model.prior_scale.shape or not weights.isfinite().all():
+            raise ValueError("its weights are not finite numbers, one for each of the network's")
 
 
 def unfinished(method: Method, steps_done: int, config: DictConfig, run: RunFolder) -> list[str]:

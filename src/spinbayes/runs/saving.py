@@ -36,12 +36,12 @@ class FolderCheckpoints(TorchCheckpointIO):
 
 
 class Saving(Callback):
-    """While there are steps or draws to lose, a signal waits until they are saved. `stack` must outlast the fit."""
+    """While there are steps or draws to lose, a signal waits until they are saved. The fit must run within `stack`."""
 
-    def __init__(self, folder: RunFolder, interval: int, stack: ExitStack) -> None:
-        self.folder, self.interval, self.stack = folder, interval, stack
-        self.held = HeldSignals()
-        self.has_advanced = self.has_saved_solution = False
+    def __init__(self, folder: RunFolder, interval: int) -> None:
+        self.folder, self.interval = folder, interval
+        self.stack, self.held = ExitStack(), HeldSignals()
+        self.has_saved_solution = False
 
     def save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
@@ -61,7 +61,7 @@ class Saving(Callback):
     def on_train_batch_end(self, trainer: Trainer, method: LightningModule, *_: Any) -> None:
         if isinstance(method, OnePass):
             return
-        self.has_advanced, signalled = True, bool(self.held.waiting)
+        signalled = bool(self.held.waiting)
         if trainer.strategy.reduce_boolean_decision(signalled, all=False):
             self.held.release(partial(self.save, trainer))
             if not signalled:  # another process of DDP was
@@ -70,7 +70,7 @@ class Saving(Callback):
             self.save(trainer)
 
     def on_pause(self, trainer: Trainer) -> None:
-        self.has_advanced, start = True, time.monotonic()
+        start = time.monotonic()
         if self.held.waiting or start >= self.next_save:
             self.held.release(partial(self.save, trainer))
             now = time.monotonic()

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -59,7 +59,7 @@ def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
         if earlier and processes.is_main:
             lock.enter_context(folder.writing())
         use_threads(config.threads or (earlier.threads if earlier else None))
-        with ending_at_once(), blaming(folder.path, "cannot be rebuilt") if resuming else ExitStack():
+        with ending_at_once(), blaming(folder.path, "cannot be rebuilt") if resuming else nullcontext():
             parts = _build(config)
         if earlier:
             resume.require_same_data(parts.data, parts.inputs, folder)

@@ -30,7 +30,7 @@ def refuse_if_used(path: Path) -> None:
 def sole_writer(path: Path) -> Iterator[None]:
     """The system releases the lock when its process dies, however that happens."""
     path.mkdir(parents=True, exist_ok=True)
-    for entry in path.rglob("*"):
+    for entry in path.iterdir():  # further down, a file is only ever replaced and never written through
         if entry.is_symlink() or entry.is_fifo() or entry.is_char_device() or entry.is_block_device():
             raise UserError(f"{entry} is a link or a device, and writing there could reach outside {path}. Remove it.")
     try:
