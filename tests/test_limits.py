@@ -45,7 +45,7 @@ def test_the_guard_reads_the_cgroups_limit(commands, monkeypatch, membership, fi
         file.write_text(f"{content}\n")
     monkeypatch.setattr(limits, "MEMBERSHIP", commands.tmp_path / "cgroup")
     monkeypatch.setattr(limits, "CGROUPS", commands.tmp_path)
-    assert "this job can use 1.0 GB" in commands.refusal("data.n_train=1000000")
+    assert "this job can spare 0.8 GB" in commands.refusal("data.n_train=1000000")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")

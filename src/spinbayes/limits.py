@@ -48,8 +48,8 @@ def usable_cores() -> int:
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
-    if n_bytes > 0.8 * (usable := usable_memory()):
+    if n_bytes > (spare := 0.8 * usable_memory()):
         raise UserError(
-            f"{what} would need about {n_bytes / 2**30:,.1f} GB of memory, and this job can use "
-            f"{usable / 2**30:,.1f} GB. {remedy}"
+            f"{what} would need about {n_bytes / 2**30:,.1f} GB of memory, and this job can spare "
+            f"{spare / 2**30:,.1f} GB. {remedy}"
         )

@@ -1,6 +1,7 @@
 """What happens around each training step."""
 
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,8 @@ class Progress(Callback):
         total, done = trainer.estimated_stepping_batches, trainer.global_step
         hidden = None if trainer.is_global_zero else True
         self.bar = tqdm(desc="Training", total=total, initial=done, leave=False, disable=hidden)
-        self.sampling: int | None = None
+        self.sampling: int | None = None  # how many steps the chains take
+        self.last_line = time.monotonic()
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.bar.update()
@@ -40,8 +42,11 @@ class Progress(Callback):
     def on_pause(self, done: int, total: int) -> None:
         if total != self.sampling:  # Gibbs chains may be run again, for longer
             self.bar.close()
-            self.bar, self.sampling = tqdm(desc="Sampling", total=total, initial=done, leave=False, **_style()), total
+            self.bar, self.sampling = tqdm(desc="Sampling", total=total, initial=done, leave=False, disable=None), total
         self.bar.update(done - self.bar.n)
+        if self.bar.disable and time.monotonic() - self.last_line >= SECONDS_BETWEEN_LOG_LINES:
+            print(f"Sampling: {done / total:.0%}", file=sys.stderr)
+            self.last_line = time.monotonic()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         shown = [name for name in ("val/accuracy", "val/nll") if name in trainer.callback_metrics]
@@ -52,13 +57,6 @@ class Progress(Callback):
 
     def on_exception(self, *_: Any) -> None:
         self.bar.close()
-
-
-def _style() -> dict[str, Any]:
-    if sys.stderr.isatty():
-        return {}
-    line = "{desc}: {percentage:.0f}%, {remaining} to go\n"
-    return {"bar_format": line, "delay": SECONDS_BETWEEN_LOG_LINES, "mininterval": SECONDS_BETWEEN_LOG_LINES}
 
 
 def is_due(trainer: Trainer, steps: int) -> bool:
