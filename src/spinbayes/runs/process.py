@@ -1,5 +1,6 @@
 """Settings of the whole process that make CPU training faster. Only the commands apply them."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -21,6 +22,7 @@ def use_threads(count: int | None) -> None:
 @cache
 def tune_process() -> None:
     gc.freeze()  # the imports leave very many objects, which each full collection would walk
+    atexit.register(gc.unfreeze)  # or an extension module may report its objects as leaked
     torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow arithmetic many times over
     if not torch.cuda.is_available():
         # Lightning sets this, and it makes the optimiser search for NVIDIA's library at every step.
