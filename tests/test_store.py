@@ -78,6 +78,25 @@ def test_a_format_1_run_notices_other_files_by_its_test_rows(commands, monkeypat
     assert "no longer" in commands.refusal("resume=.")
 
 
+def test_a_format_1_run_opens_whatever_trainer_it_had(commands):
+    run = shutil.copytree(ROOT / "tests/unfinished_runs/1/svi", commands.tmp_path / "copy")
+    config = saved_config(run)
+    config["trainer"] |= {"strategy": "ddp_spawn", "precision": "16-true"}
+    del config["trainer"]["enable_model_summary"]
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    commands.train(f"resume={run}")
+    assert saved_config(run)["trainer"]["precision"] == "16-mixed"
+
+
+def test_a_format_1_run_of_a_users_own_class_needs_trust(commands):
+    run = shutil.copytree(ROOT / "tests/stored_runs/1/svi", commands.tmp_path / "copy")
+    text = (run / "config.yaml").read_text()
+    (run / "config.yaml").write_text(text.replace("spinbayes.bayes.priors.Normal", "spinbayes.api.Normal"))
+    with pytest.raises(UserError, match=r"trust=\[spinbayes.api.Normal\]"):
+        load_run(run)
+    assert load_run(run, trust=["spinbayes.api.Normal"]).model.prior.scale == 1
+
+
 def test_a_crash_while_upgrading_a_folder_leaves_it_whole(commands):
     run = shutil.copytree(ROOT / "tests/unfinished_runs/1/svi", commands.tmp_path / "copy")
     old_record = (run / "run.json").read_bytes()
@@ -151,6 +170,8 @@ def test_resuming_refuses_changed_files_and_follows_moved_ones(commands, change)
 def test_evaluation_says_when_the_held_out_data_are_others(commands, monkeypatch, capsys):
     run = commands.train(SMALL)
     commands.evaluate(run)
+    commands.evaluate(run, "data.n_test=12")
+    commands.evaluate(ROOT / "tests/stored_runs/2/files")
     assert "not the ones" not in capsys.readouterr().out
     monkeypatch.setattr(ising2d, "simulate", lambda *args, real=ising2d.simulate: -real(*args))
     commands.evaluate(run)

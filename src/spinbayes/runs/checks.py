@@ -36,13 +36,13 @@ class _Trainer(BaseModel):
     accelerator: str
     devices: int | str | list[int]
     strategy: Literal["auto", "ddp", "ddp_find_unused_parameters_true", "ddp_find_unused_parameters_false"]
-    precision: int | str
+    precision: int | str | None
     gradient_clip_val: NonNegativeFloat | None
-    num_sanity_val_steps: Annotated[int, Field(ge=-1)]
+    num_sanity_val_steps: Annotated[int, Field(ge=-1)] | None
     inference_mode: bool
-    enable_checkpointing: bool
-    enable_progress_bar: bool
-    enable_model_summary: bool
+    enable_checkpointing: bool | None
+    enable_progress_bar: bool | None
+    enable_model_summary: bool | None
 
 
 def check_settings(config: DictConfig) -> None:

@@ -26,7 +26,7 @@ from spinbayes.runs.reopen import unfinished
 from spinbayes.runs.report import publish
 from spinbayes.runs.results import Results
 from spinbayes.runs.settle import settle
-from spinbayes.runs.trainer import Processes, plan_steps
+from spinbayes.runs.trainer import Processes, check_trainer, plan_steps
 from spinbayes.runs.weights import layer_posteriors
 from spinbayes.signals import ending_at_once
 from spinbayes.store.folder import Record, RunFolder
@@ -60,7 +60,7 @@ def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
             lock.enter_context(folder.writing())
         use_threads(config.threads or (earlier.threads if earlier else None))
         with ending_at_once(), blaming(folder.path, "cannot be rebuilt") if resuming else nullcontext():
-            parts = _build(config)
+            parts = _build(config, processes)
         if earlier:
             resume.require_same_data(parts.data, parts.inputs, folder)
         if earlier and not resuming:
@@ -89,12 +89,13 @@ def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
             raise
 
 
-def _build(config: DictConfig) -> _Parts:
+def _build(config: DictConfig, processes: Processes) -> _Parts:
     """Whatever can be refused is refused before the data are simulated, and every value used ends up in `config`."""
     study = build(config, "study") if config.get("study") else None
     data: Data = build(config, "data", several_sizes=study is not None, evaluating=False)
     check_combination(config, data.task)
     method = build_method(config, data.problem)
+    check_trainer(config, method, processes)
     if study:
         study.check(method, data)
     foreign = foreign_inputs(build(config, "ood") if config.get("ood") else None, data.problem)

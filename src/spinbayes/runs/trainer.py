@@ -59,15 +59,18 @@ def plan_steps(config: DictConfig, data: Data) -> None:
         trainer.max_steps = min(limit for limit in limits if limit > 0)
 
 
+def check_trainer(config: DictConfig, method: Method, processes: Processes) -> None:
+    if not isinstance(method, OnePass):
+        require_full_weights(config.trainer.precision)
+    elif processes.count > 1:
+        raise UserError(f"method={config.choices.method} takes no gradient steps to share out. Use trainer.devices=1.")
+
+
 def build_trainer(config: DictConfig, method: Method, processes: Processes, **parts: Any) -> Trainer:
     options = _options(config) | {"max_epochs": None}
     if processes.count == 1:
         options["strategy"] = "auto"  # DDP would leave its process group to the next job of a sweep
     if isinstance(method, OnePass):
-        if processes.count > 1:
-            raise UserError(
-                f"method={config.choices.method} takes no gradient steps to share out. Use trainer.devices=1."
-            )
         # It sees every batch once, and solves in the model's own precision. No other option applies.
         options = {key: options[key] for key in ("accelerator", "devices", "enable_checkpointing")}
         options |= {
@@ -79,9 +82,7 @@ def build_trainer(config: DictConfig, method: Method, processes: Processes, **pa
     elif options["check_val_every_n_epoch"]:
         options["val_check_interval"] = 1.0  # at the ends of those epochs
     plugins = [processes.environment, *parts.pop("plugins")]
-    trainer = _trainer(options, plugins=plugins, **parts)
-    require_full_weights(trainer.precision)
-    return trainer
+    return _trainer(options, plugins=plugins, **parts)
 
 
 def _options(config: DictConfig) -> dict[str, Any]:

@@ -17,8 +17,8 @@ _TEMPERATURE_STEP = {"square": 0.25, "triangular": 0.4, "honeycomb": 0.165}
 
 
 @cache
-def _options() -> dict[str, dict[str, Node]]:
-    """By group and name: the class, and its default arguments."""
+def _options() -> dict[str, Node]:
+    """By group and name: the class, and its default arguments. Also the defaults of the trainer."""
     return yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
 
 
@@ -39,10 +39,18 @@ def migrate_config(config: Node, problem: Problem) -> None:
         _fill(prior, {"scale": problem.target_sd if problem.task == "energies" else 2.0})
     if method.get("_option_") == "laplace":
         _fill(method, {"tune_scale": prior.get("scale") is None})
+    _migrate_trainer(trainer)
     if trainer.get("max_epochs") and data.get("batch_size"):
         steps = trainer["max_epochs"] * math.ceil(problem.n_train / data["batch_size"])
         trainer["max_steps"] = min(steps, trainer["max_steps"]) if trainer["max_steps"] > 0 else steps
-    if trainer.get("precision") in ("16-true", "bf16-true"):
+
+
+def _migrate_trainer(trainer: Node) -> None:
+    """It could lack a key, and have strategies and precisions that are now refused."""
+    trainer.update({key: value for key, value in _options()["trainer"].items() if key not in trainer})
+    if not str(trainer["strategy"]).startswith("ddp_find_unused") and trainer["strategy"] != "ddp":
+        trainer["strategy"] = "auto"
+    if trainer["precision"] in ("16-true", "bf16-true"):
         trainer["precision"] = trainer["precision"].replace("true", "mixed")
 
 

@@ -52,3 +52,6 @@ method/start:
   scattered: {_target_: spinbayes.bayes.starts.Scattered, spread: 0.1, rho: -3.0}
 experiment:
   critical_point: {_target_: spinbayes.runs.critical_point.CriticalPoint}
+trainer: {check_val_every_n_epoch: 1, accelerator: auto, devices: auto, strategy: auto, precision: 32-true,
+  gradient_clip_val: null, num_sanity_val_steps: 2, inference_mode: true, enable_checkpointing: true,
+  enable_progress_bar: true, enable_model_summary: true}
