@@ -187,6 +187,26 @@ def test_resuming_refuses_fewer_steps_and_a_second_writer(commands):
     assert contents(run) == before
 
 
+def test_the_recorded_command_repeats_a_resumed_run(commands):
+    run = commands.train(f"{SMALL} method.schedule=constant")
+    for length in ("trainer.max_steps=8", "trainer.max_epochs=4"):
+        commands.train(f"resume={run} {length}")
+    assert_same_weights(run, commands.train(RunFolder(run).record().command.removeprefix("python train.py")))
+
+
+def test_an_evaluation_is_neither_evaluated_nor_resumed(commands):
+    evaluation = commands.evaluate(STORED[0])
+    assert "holds an evaluation" in commands.refusal(f"run={evaluation}", cli.evaluate)
+    assert "holds an evaluation" in commands.refusal(f"resume={evaluation}")
+
+
+def test_any_shipped_data_can_be_a_stored_runs_foreign_inputs(commands):
+    run = shutil.copytree(ROOT / "tests/stored_runs/1/svi", commands.tmp_path / "copy")
+    config = saved_config(run) | {"ood": {"_target_": "spinbayes.data.plane.Blobs"}}
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    assert "ood/auroc" in commands.metrics(commands.evaluate(run))
+
+
 def test_an_unfinished_run_says_so(commands, monkeypatch, capsys):
     with stopping_at(2):
         commands.refusal(f"{SMALL} run_dir=cut")
@@ -217,8 +237,9 @@ def test_evaluation_keeps_to_the_runs_accelerator(commands, monkeypatch):
 def test_a_run_killed_before_its_record_starts_again_and_a_users_files_stay(commands):
     (cut := commands.tmp_path / "cut").mkdir()
     (cut / "config.yaml").write_text("my own")
-    assert "never overwritten" in commands.refusal(f"{SMALL} run_dir=cut")
     (cut / "figures").mkdir()
+    assert "never overwritten" in commands.refusal(f"{SMALL} run_dir=cut")
+    shutil.copy(STORED[0] / "config.yaml", cut)
     (cut / ".run.json.0.partial").touch()
     assert "give its command again" in commands.refusal("resume=cut")
     commands.train(f"{SMALL} run_dir=cut")

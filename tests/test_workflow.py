@@ -176,6 +176,17 @@ def test_a_stopped_sweep_goes_on_when_its_command_is_given_again(commands):
     assert "never overwritten" in commands.refusal(f"{options} run_dir=cut")
 
 
+def test_a_continued_sweep_takes_its_jobs_as_they_now_stand(commands):
+    options, cut = f"-m {SMALL} seed=0,1 +trainer.max_time=00:00:00:00 run_dir=cut", commands.tmp_path / "cut"
+    commands.train(options)
+    commands.train("resume=cut/1 trainer.max_time=null trainer.max_steps=6")
+    commands.train(options)
+    table = pd.read_csv(cut / "summary.csv")
+    assert table["status"].tolist() == ["ok", "ok"]
+    assert table["test/nll"][1] == pytest.approx(commands.metrics(cut / "1")["test/nll"], rel=1e-12)
+    assert RunFolder(cut / "1").read_checkpoint()["global_step"] == 6
+
+
 DDP = "trainer.accelerator=cpu trainer.devices=2 trainer.strategy=ddp"
 
 

@@ -18,11 +18,12 @@ class Attempt(NamedTuple):
     command: str
     job: str | None
 
-    def _recorded_in(self, folder: Path) -> dict[str, object]:
-        """The folder's record, if it is of this command."""
+    def _recorded_in(self, folder: Path, or_resumed: bool = False) -> dict[str, object]:
+        """The folder's record, if it is of this command. Resuming adds its changes to the recorded one."""
         with suppress(OSError, ValueError, RecursionError):
             content = json.loads((folder / self.record).read_bytes()) if (folder / self.record).is_file() else None
-            if isinstance(content, dict) and content.get("command") == self.command:
+            command = str(content.get("command")) if isinstance(content, dict) else ""
+            if content and (command == self.command or (or_resumed and command.startswith(f"{self.command} "))):
                 return content
         return {}
 
@@ -34,10 +35,10 @@ class Attempt(NamedTuple):
         folders = Path().glob(DEFAULT_FOLDERS) if slurm.was_requeued() else ()
         return max(filter(self._began, folders), default=None)
 
-    def continues(self, folder: Path, even_if_finished: bool = False) -> bool:
+    def continues(self, folder: Path, in_sweep: bool = False) -> bool:
         """False for a free folder. One that holds anything but an earlier attempt is refused."""
-        earlier = self._recorded_in(folder)
-        if earlier and (even_if_finished or earlier.get("finished") is False or self._began(folder)):
+        earlier = self._recorded_in(folder, or_resumed=in_sweep)
+        if earlier and (in_sweep or earlier.get("finished") is False or self._began(folder)):
             return True
         refuse_if_used(folder)
         return False

@@ -78,7 +78,7 @@ def _run_in_sweep(command: Command, config: DictConfig) -> float:
         failure = _for_the_user(error) or one_line(error)
         if not _for_the_user(error):
             traceback.print_exc()
-    record_job(folder, overrides, time.perf_counter() - start, results.metrics, failure)
+    record_job(folder, overrides, time.perf_counter() - start, results, failure)
     print(f"Job {HydraConfig.get().job.num} {'failed' if failure else 'done'}: {' '.join(command_line('')[2:])}")
     for warning in results.warnings:
         print(f"  Warning: {warning}")

@@ -49,6 +49,8 @@ def reopen_config(run: RunFolder, trust: Collection[str] | str) -> DictConfig:
 def load_method(run: RunFolder, config: DictConfig) -> tuple[Method, list[str]]:
     """Also gives a warning, if the training is not finished."""
     resume = f"Continue it with resume={pasteable(run.path)}"
+    if run.record().is_evaluation:
+        raise UserError(f"{run.path} holds an evaluation, and no model. Name the run that was trained.")
     if not run.checkpoint.exists():
         raise UserError(f"{run.checkpoint} is missing; the run may have stopped before it was written. {resume}")
     saved = run.read_checkpoint()

@@ -22,6 +22,7 @@ class Results:
     notes: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  # apart from the metrics, which a seed repeats exactly
     warnings: list[str] = field(default_factory=list)
+    finished: bool = True  # whether training ran its whole length
 
     @classmethod
     def finished_earlier(cls, folder: Path) -> Self:

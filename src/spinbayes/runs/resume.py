@@ -1,5 +1,6 @@
 """What may change when a run is continued, and the checks that nothing else has."""
 
+import json
 import shlex
 
 from omegaconf import DictConfig, OmegaConf
@@ -20,7 +21,7 @@ _LENGTHS = {"trainer.max_steps": -1, "trainer.max_epochs": None}
 def resumed_config(asked: DictConfig, folder: RunFolder) -> DictConfig:
     """The run's own config. Only how long it trains, and where, may change."""
     config, typed = reopen_config(folder, asked.trust), typed_overrides().keys() - {"resume", "trust"}
-    if not folder.record().command.startswith("python train.py"):
+    if folder.record().is_evaluation:
         raise UserError(f"{folder.path} holds an evaluation, which cannot be resumed")
     if typed & _LENGTHS.keys():  # a new length replaces the old one, whether that was in steps or in epochs
         for key, unset in _LENGTHS.items():
@@ -39,18 +40,22 @@ def resumed_config(asked: DictConfig, folder: RunFolder) -> DictConfig:
 def resumed_command(record: Record) -> str:
     """The first command with the changes since, which repeats the whole run."""
     changes = [word for word in command_line("train.py")[2:] if not word.startswith(("resume=", "trust=", "--"))]
-    return shlex.join([word for word in shlex.split(record.command) if word not in changes] + changes)
+    if (typed := typed_overrides().keys()) & _LENGTHS.keys():
+        changes += [f"{key}={json.dumps(unset)}" for key, unset in _LENGTHS.items() if key not in typed]
+    added = f" {shlex.join(changes)}" if changes else ""
+    return record.command.removesuffix(added) + added  # a requeued job gives the same changes again
 
 
-def require_same_settings(config: DictConfig, folder: RunFolder) -> None:
+def require_same_settings(config: DictConfig, folder: RunFolder, any_trainer: bool) -> None:
     """A command that is given again may mean something else by now, if a YAML file has changed."""
     ours, stored = stored_form(config), folder.stored_config()
     for own in (ours, stored):
+        own.update(threads=None, trainer=None if any_trainer else own["trainer"])
         for key in ("data", "ood"):
             (own.get(key) or {}).pop("root", None)
     if changed := [key for key in {*ours, *stored} if ours.get(key) != stored.get(key)]:
         raise UserError(
-            f"{folder.path} holds an unfinished run of this command with other settings of {min(changed)}. "
+            f"{folder.path} holds a run of this command with other settings of {min(changed)}. "
             "Choose another run_dir, or continue that run with resume="
         )
 

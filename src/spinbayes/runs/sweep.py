@@ -25,18 +25,16 @@ HEADLINES = (
 )
 
 
-def record_job(
-    folder: Path, overrides: dict[str, Any], seconds: float, metrics: dict[str, float], error: str | None
-) -> None:
+def record_job(folder: Path, overrides: dict[str, Any], seconds: float, results: Results, error: str | None) -> None:
     file = folder / "job.json"
-    if file.exists() and not error and json.loads(file.read_bytes())["status"] == "ok":
-        return  # an earlier attempt finished it, and knows how long that took
     record = {"overrides": overrides, "status": "failed" if error else "ok", "seconds": seconds, "error": error}
-    write_text(file, json.dumps(record | {"metrics": metrics}, indent=2) + "\n")
+    record |= {"finished": results.finished and not error, "metrics": results.metrics}
+    if not file.exists() or json.dumps(json.loads(file.read_bytes()) | {"seconds": seconds}) != json.dumps(record):
+        write_text(file, json.dumps(record, indent=2) + "\n")  # else an earlier attempt knows how long it took
 
 
 def summarise(folder: Path, command: str, config: str, is_search: bool) -> bool:
-    """Returns whether every job succeeded."""
+    """Returns whether every job is finished."""
     files = sorted(folder.rglob("job.json"), key=lambda file: (len(str(file)), file))
     records = [json.loads(file.read_bytes()) for file in files]
     if not records:
@@ -78,7 +76,7 @@ def summarise(folder: Path, command: str, config: str, is_search: bool) -> bool:
     print_results(results, folder)
     if len(failed) == len(jobs):
         raise UserError("every job of the sweep failed")
-    return failed.empty
+    return bool(state["finished"].all())
 
 
 def _over_seeds(jobs: pd.DataFrame, keys: list[str], metrics: list[str]) -> pd.DataFrame:

@@ -64,7 +64,7 @@ def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
         if earlier:
             resume.require_same_data(parts.data, parts.inputs, folder)
         if earlier and not resuming:
-            resume.require_same_settings(config, folder)
+            resume.require_same_settings(config, folder, any_trainer=earlier.finished)
             if earlier.finished:
                 return (Results.finished_earlier(folder.path), folder) if processes.is_main else None
         fit = Fit(config, parts.method, parts.data, folder, processes)
@@ -116,7 +116,9 @@ def _fit_and_report(config: DictConfig, parts: _Parts, fit: Fit, record: Record)
 
     torch.manual_seed(config.seed)
     results = assess(method, data, config.mc.predict, foreign)
-    results.warnings += (cut_short := unfinished(method, fit.steps_done, config, folder))
+    cut_short = unfinished(method, fit.steps_done, config, folder)
+    results.warnings += cut_short
+    results.finished = not cut_short
     results.seconds["fit"] = seconds
     results.metrics |= _training_metrics(method, data)
     board.log_layers(layer_posteriors(method, method.marginals()), fit.steps_done)
@@ -127,7 +129,7 @@ def _fit_and_report(config: DictConfig, parts: _Parts, fit: Fit, record: Record)
         publish(folder, results, config, record.command)
         board.log_results(results, fit.steps_done)
         board.finalize("success")
-    folder.write_record(record.model_copy(update={"finished": not cut_short}))
+    folder.write_record(record.model_copy(update={"finished": results.finished}))
     return results, folder
 
 

@@ -13,14 +13,20 @@ _LOCK = ".lock"
 _BEFORE_THE_RECORD = {"figures", "config.yaml", "held_out.pt"}
 
 
+def _are_leftovers(path: Path) -> bool:
+    """A run makes `figures` first, and its config lists its choices. A user's own files may have the same names."""
+    figures, config = path / "figures", path / "config.yaml"
+    is_ours = not config.exists() or (config.is_file() and b"\nchoices:\n" in config.read_bytes())
+    return is_ours and figures.is_dir() and not any(figures.iterdir())
+
+
 def refuse_if_used(path: Path) -> None:
     """What a run wrote before it was killed with no `run.json` yet does not count, nor does a failed job's record."""
     if not path.exists():
         return
     if path.is_dir():
         names = {entry.name for entry in path.iterdir() if not entry.match(PARTIAL_FILES)} - {_LOCK, "job.json"}
-        figures = path / "figures"  # made first, which tells these leftovers from a user's own config.yaml
-        if not names or (names <= _BEFORE_THE_RECORD and figures.is_dir() and not any(figures.iterdir())):
+        if not names or (names <= _BEFORE_THE_RECORD and _are_leftovers(path)):
             return
     hint = ", or continue that run with resume=" if (path / "run.json").exists() else "."
     raise UserError(f"{path} already holds something, and is never overwritten. Choose another run_dir{hint}")

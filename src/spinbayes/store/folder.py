@@ -41,6 +41,10 @@ class Record(BaseModel):
         default_factory=lambda: {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
     )
 
+    @property
+    def is_evaluation(self) -> bool:
+        return not self.command.startswith("python train.py")
+
     @field_validator("command")
     @classmethod
     def _is_quoted_soundly(cls, command: str) -> str:

@@ -17,11 +17,6 @@ data:
     seed: 0}
   fashion_mnist: {_target_: spinbayes.data.images.Images, name: MNIST, n_train: 55000, n_val: 5000, n_test: 10000, max_shift: 0,
     batch_size: 128, seed: 0, root: null, warp: 0.0}
-ood:
-  fashion_mnist: {_target_: spinbayes.data.images.Images, name: MNIST, n_train: 55000, n_val: 5000, n_test: 10000, max_shift: 0,
-    batch_size: 128, seed: 0, root: null, warp: 0.0}
-  mnist: {_target_: spinbayes.data.images.Images, name: MNIST, n_train: 55000, n_val: 5000, n_test: 10000, max_shift: 0,
-    batch_size: 128, seed: 0, root: null, warp: 0.0}
 net:
   lenet5: {_target_: spinbayes.nets.lenet5.LeNet5, dropout: 0.0, binary_inputs: false}
   linear: {_target_: spinbayes.nets.hamiltonian.LinearIsing, fields: true}

@@ -11,7 +11,7 @@ Node = dict[str, Any]
 # The only places where a part can stand, each with the group that its name comes from.
 SLOTS = {
     "data": "data",
-    "ood": "ood",
+    "ood": "data",
     "net": "net",
     "prior": "prior",
     "method": "method",

@@ -76,11 +76,8 @@ def _require_room(path: Path) -> None:
     with _open(path, "rb") as file:
         while block := file.read(2**24):
             breaks = max(block.count(b"\n"), block.count(b"\r"))
-            n_bytes, n_lines, line_length = (
-                n_bytes + len(block),
-                n_lines + breaks,
-                (line_length + len(block)) * (not breaks),
-            )
+            n_bytes, n_lines = n_bytes + len(block), n_lines + breaks
+            line_length = 0 if breaks else line_length + len(block)
             if line_length >= MAX_LINE_BYTES:
                 raise UserError(
                     f"{path} has a line of over {MAX_LINE_BYTES // 2**20} MB. Put each state on its own line."
