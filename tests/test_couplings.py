@@ -14,10 +14,11 @@ from spinbayes.bayes.likelihoods import Gaussian, Pseudo
 from spinbayes.bayes.linear import gibbs
 from spinbayes.bayes.linear.gaussian import fit_gaussian
 from spinbayes.bayes.linear.pseudolikelihood import Pseudolikelihood, fit_sandwich
-from spinbayes.bayes.linear.statistics import Statistics
+from spinbayes.bayes.linear.statistics import Centred, Statistics
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Ard, Normal
 from spinbayes.data.ising1d import Ising1D
+from spinbayes.methods.chains import judge_chains
 from spinbayes.methods.exact import Exact
 from spinbayes.metrics.intervals import Marginals
 from spinbayes.nets.hamiltonian import LinearIsing
@@ -136,6 +137,21 @@ def test_gibbs_matches_enumeration_of_the_levels(levels):
     draws = gibbs_draws(sums, np.array(levels), (2, 20_000), 100, 2, generator)
     np.testing.assert_allclose(draws.mean(axis=(0, 1)), mass @ means, atol=0.015)
     np.testing.assert_allclose((draws != 0).mean(axis=(0, 1)), mass @ (np.array(levels)[assignments] > 0), atol=0.015)
+
+
+@pytest.mark.parametrize("true_share", [0.1, 0.9])
+def test_the_share_of_a_level_below_the_noise_mixes_and_matches_quadrature(true_share):
+    generator, n_states, n_weights, variance = np.random.default_rng(0), 1_000, 300, 5e-4
+    truth = generator.normal(0, variance**0.5, n_weights) * (generator.random(n_weights) < true_share)
+    estimates = generator.normal(truth, n_states**-0.5)  # of orthogonal features, so each is independent of the rest
+    sums = Centred(n_states, n_states * np.eye(n_weights), n_states * estimates, n_states * (1 + estimates @ estimates))
+    grid = np.linspace(0, 1, 2_001)[:, None]
+    spike, slab = (stats.norm.pdf(estimates, scale=np.sqrt(level + 1 / n_states)) for level in (0, variance))
+    density = (1 - grid) * spike + grid * slab
+    expected = special.softmax(np.log(density).sum(axis=1)) @ (grid * slab / density).mean(axis=1)
+    shares = (gibbs_draws(sums, np.array([0, variance]), (4, 2_000), 100, 2, generator) != 0).mean(axis=-1)
+    assert shares.mean() == pytest.approx(expected, abs=0.02)
+    assert judge_chains(shares[..., None]).ess > 500
 
 
 @pytest.mark.parametrize("sds", [np.array([0.0, 1.0]), Ard().levels()], ids=["spike_slab", "ard"])

@@ -20,6 +20,7 @@ ALIKE = 0.8  # the correlation of two features above which their weights may tra
 # With few states a chain can put everything down to noise, and never leave. So the first half of the warm-up caps an
 # unknown noise at a share of the energies' variance, falling between these two.
 COOLING = (0.3, 0.03)
+SWEEPS_PER_LEAP = 4
 SECONDS_BETWEEN_PAUSES = 0.5
 
 
@@ -97,6 +98,78 @@ def _set_weight(j: int, value: float, weights: np.ndarray, pull: np.ndarray, gra
             pull[k] -= change * row[k]
 
 
+@numba.njit(error_model="numpy")
+def _draw_weights(
+    backwards: bool,
+    shares: np.ndarray,
+    rival_shares: np.ndarray,
+    levels: np.ndarray,
+    gram: np.ndarray,
+    noise: float,
+    generator: np.random.Generator,
+    weights: np.ndarray,
+    pull: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """Draws each weight given the rest. Returns how many fell at each level, and the odds of `shares` to the rival."""
+    n_weights, n_levels = len(weights), len(levels)
+    odds, variances, members = np.empty(n_levels), np.empty(n_levels), np.zeros(n_levels)
+    advantage = 1.0
+    for turn in range(n_weights):
+        j = n_weights - 1 - turn if backwards else turn
+        # The level is drawn with the weight integrated out, and then the weight.
+        precision = max(gram[j, j], 0.0) / noise
+        signal = pull[j] / noise + precision * weights[j]
+        widest = signal**2 / 2 * levels[-1] / (1 + precision * levels[-1])
+        total, rival_total = 0.0, 0.0
+        for k in range(n_levels):
+            kept = 1 / (1 + precision * levels[k])
+            variances[k] = levels[k] * kept
+            evidence = np.sqrt(kept) * np.exp(max(signal**2 / 2 * variances[k] - widest, -700.0))
+            total += shares[k] * evidence
+            rival_total += rival_shares[k] * evidence
+            odds[k] = total
+        advantage *= total / rival_total
+        mark, level = generator.random() * total, 0
+        while odds[level] < mark:
+            level += 1
+        members[level] += 1
+        value = 0.0
+        if variances[level] > 0:
+            value = signal * variances[level] + np.sqrt(variances[level]) * generator.standard_normal()
+        _set_weight(j, value, weights, pull, gram)
+    return members, advantage
+
+
+@numba.njit(error_model="numpy")
+def _leap(
+    n_unresolved: int,
+    shares: np.ndarray,
+    levels: np.ndarray,
+    gram: np.ndarray,
+    noise: float,
+    generator: np.random.Generator,
+    weights: np.ndarray,
+    pull: np.ndarray,
+) -> None:
+    """A Metropolis-Hastings move that redraws the shares of the narrowest levels from their prior, with every weight.
+
+    The data can hardly tell those levels apart, so by Gibbs steps alone their shares would drift for thousands of
+    sweeps. A sweep in the opposite direction undoes the move, which leaves the odds of the shares as its only ratio.
+    """
+    proposed, old_weights, old_pull = shares.copy(), weights.copy(), pull.copy()
+    split = np.array([generator.standard_gamma(1.0) for _ in range(n_unresolved)])
+    for k in range(n_unresolved):
+        proposed[k] = shares[:n_unresolved].sum() * split[k] / split.sum()
+    backwards = generator.random() < 0.5
+    _, advantage = _draw_weights(backwards, proposed, shares, levels, gram, noise, generator, weights, pull)
+    if generator.random() < advantage:
+        for k in range(n_unresolved):
+            shares[k] = proposed[k]
+    else:
+        for j in range(len(weights)):
+            weights[j], pull[j] = old_weights[j], old_pull[j]
+
+
 @compiled(nogil=True, error_model="numpy")
 def _sweep(
     count: int,
@@ -120,29 +193,15 @@ def _sweep(
     noise_draws: np.ndarray,
 ) -> float:
     """Takes one chain from sweep `start` to `stop`, and returns its noise variance."""
-    n_weights, n_levels = len(cross), len(levels)
-    odds, variances = np.empty(n_levels), np.empty(n_levels)
+    n_weights, mean_square = len(cross), np.diag(gram).mean()
     for sweep in range(start, stop):
-        members = np.zeros(n_levels)
-        for j in range(n_weights):
-            # The level is drawn with the weight integrated out, and then the weight.
-            precision = max(gram[j, j], 0.0) / noise
-            signal = pull[j] / noise + precision * weights[j]
-            widest = signal**2 / 2 * levels[-1] / (1 + precision * levels[-1])
-            total = 0.0
-            for k in range(n_levels):
-                kept = 1 / (1 + precision * levels[k])
-                variances[k] = levels[k] * kept
-                total += shares[k] * np.sqrt(kept) * np.exp(max(signal**2 / 2 * variances[k] - widest, -700.0))
-                odds[k] = total
-            mark, level = generator.random() * total, 0
-            while odds[level] < mark:
-                level += 1
-            members[level] += 1
-            value = 0.0
-            if variances[level] > 0:
-                value = signal * variances[level] + np.sqrt(variances[level]) * generator.standard_normal()
-            _set_weight(j, value, weights, pull, gram)
+        n_unresolved = np.count_nonzero(levels * mean_square < noise)
+        if n_unresolved > 1 and sweep % SWEEPS_PER_LEAP == 0:
+            _leap(n_unresolved, shares, levels, gram, noise, generator, weights, pull)
+        else:
+            members, _ = _draw_weights(False, shares, shares, levels, gram, noise, generator, weights, pull)
+            for k in range(len(levels)):
+                shares[k] = generator.standard_gamma(1 + members[k])
 
         # One weight at a time could never move a bond between two features that are the same.
         for pair in range(len(alike)):
@@ -157,8 +216,6 @@ def _sweep(
                 _set_weight(j, new_j, weights, pull, gram)
                 _set_weight(k, new_k, weights, pull, gram)
 
-        for k in range(n_levels):
-            shares[k] = generator.standard_gamma(1 + members[k])
         misfit = square
         for j in range(n_weights):
             misfit -= weights[j] * (cross[j] + pull[j])
