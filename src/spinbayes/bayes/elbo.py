@@ -7,9 +7,9 @@ analytic KL, which over a million weights costs as much as a convolution.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import pyro.distributions as dist
 from pyro import poutine
 from torch import Tensor
+from torch.distributions import Distribution
 
 from spinbayes.bayes.densities import Density
 from spinbayes.bayes.guides import Drawn
@@ -18,7 +18,7 @@ from spinbayes.bayes.guides import Drawn
 class Trial(NamedTuple):
     """One run of the model under one draw from the guide."""
 
-    posterior: dist.TorchDistribution
+    posterior: Distribution
     prior: Density
     weights: Tensor  # [weight]
     outputs: Tensor  # [input, output]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
+from torch.distributions import Distribution
 
 from spinbayes.bayes.densities import Density, NormalDensity
 from spinbayes.bayes.noise import full_normal_like, normal_like
@@ -64,13 +65,13 @@ class MeanField(nn.Module):
         self.loc = nn.Parameter(loc)
         self.rho = nn.Parameter(scale.log() if link == "exp" else scale + torch.log(-torch.expm1(-scale)))
 
-    def forward(self) -> dist.TorchDistribution:
+    def forward(self) -> Distribution:
         if self.link == "exp":
             return _DiagonalNormal(self.loc, self.rho.exp(), self.rho)
         scale = nn.functional.softplus(self.rho)
         return _DiagonalNormal(self.loc, scale, scale.log())
 
-    def for_step(self, prior: Density) -> dist.TorchDistribution:
+    def for_step(self, prior: Density) -> Distribution:
         """The same distribution, by the quickest way to one step's ELBO."""
         return Drawn(self.loc, self.rho, prior) if self.link == "exp" and suits(self.loc) else self()
 
@@ -82,7 +83,7 @@ class _AffineNormal(dist.TorchDistribution):
     support = dist.constraints.real_vector
     arg_constraints = {}  # noqa: RUF012
 
-    def __init__(self, inner: dist.TorchDistribution, guide: "Whitened") -> None:
+    def __init__(self, inner: Distribution, guide: "Whitened") -> None:
         super().__init__(event_shape=inner.event_shape, validate_args=False)
         self.inner, self.guide = inner, guide
 
@@ -122,5 +123,5 @@ class Whitened(nn.Module):
         self.centre.copy_(mean)
         self.root.copy_(axes * variances.clamp(min=1e-15 * variances.max()).sqrt())
 
-    def forward(self) -> dist.TorchDistribution:
+    def forward(self) -> Distribution:
         return _AffineNormal(_DiagonalNormal(self.GAIN * self.loc, self.rho.exp(), self.rho), self)

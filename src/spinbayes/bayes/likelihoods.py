@@ -8,6 +8,7 @@ import pyro.distributions as dist
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
+from torch.distributions import Distribution
 
 from spinbayes.metrics.classification import classification_scores
 from spinbayes.metrics.uncertainty import Predictive
@@ -15,7 +16,7 @@ from spinbayes.validation import checked
 
 
 class Likelihood(nn.Module):
-    def forward(self, outputs: Tensor) -> dist.TorchDistribution:
+    def forward(self, outputs: Tensor) -> Distribution:
         """The distribution of the targets, with batch shape [input], given [input, output]."""
         raise NotImplementedError
 
@@ -48,7 +49,7 @@ class Categorical(Likelihood):
             outputs = torch.where(outputs < -20, outputs, nn.functional.softplus(outputs.clamp(min=-20)).log())
         return outputs.log_softmax(dim=-1)
 
-    def forward(self, outputs: Tensor) -> dist.TorchDistribution:
+    def forward(self, outputs: Tensor) -> Distribution:
         return dist.Categorical(logits=self.log_probabilities(outputs), validate_args=False)
 
     def whitened(self, outputs: Tensor) -> Tensor:
@@ -81,7 +82,7 @@ class Gaussian(Likelihood):
     def sd(self) -> float:
         return math.sqrt(self.variance)
 
-    def forward(self, outputs: Tensor) -> dist.TorchDistribution:
+    def forward(self, outputs: Tensor) -> Distribution:
         return dist.Normal(outputs.squeeze(-1), self.sd, validate_args=False)
 
     def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
@@ -108,7 +109,7 @@ class _Spins(dist.Bernoulli):
 class Pseudo(Likelihood):
     """Besag's pseudolikelihood: each spin given the others. The outputs are the local fields over T."""
 
-    def forward(self, outputs: Tensor) -> dist.TorchDistribution:
+    def forward(self, outputs: Tensor) -> Distribution:
         return _Spins(logits=2 * outputs, validate_args=False).to_event(1)
 
     def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
@@ -116,7 +117,7 @@ class Pseudo(Likelihood):
         return {"nll": _predictive_nll((self(draw).base_dist for draw in draws), targets)}
 
 
-def _predictive_nll(under_draws: Iterable[dist.TorchDistribution], targets: Tensor) -> float:
+def _predictive_nll(under_draws: Iterable[Distribution], targets: Tensor) -> float:
     targets, log_total, count = targets.cpu(), torch.tensor(-math.inf), 0
     for distribution in under_draws:
         log_total, count = distribution.log_prob(targets).logaddexp(log_total), count + 1

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pyro
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pyro.distributions import TorchDistribution
 from torch import Tensor
 
 from spinbayes.bayes.elbo import divergence, run_trial
@@ -77,7 +78,7 @@ class SVI(Descent):
             predict = partial(self.estimator, posterior.mean, posterior.stddev)
 
         def guide(*_: Any) -> None:
-            pyro.sample("weights", posterior)
+            pyro.sample("weights", cast(TorchDistribution, posterior))
 
         trials = [run_trial(self.model, guide, inputs, targets, predict) for _ in range(self.particles)]
         nll = torch.stack([trial.nll for trial in trials]).mean() / self.model.n_data
