@@ -195,7 +195,7 @@ def _sweep(
     """Takes one chain from sweep `start` to `stop`, and returns its noise variance."""
     n_weights, mean_square = len(cross), np.diag(gram).mean()
     for sweep in range(start, stop):
-        n_unresolved = np.count_nonzero(levels * mean_square < noise)
+        n_unresolved = int(np.count_nonzero(levels * mean_square < noise))
         if n_unresolved > 1 and sweep % SWEEPS_PER_LEAP == 0:
             _leap(n_unresolved, shares, levels, gram, noise, generator, weights, pull)
         else:
