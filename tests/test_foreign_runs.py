@@ -116,6 +116,7 @@ def damage_a_member(random, run):
     member = run / random.choice(MEMBERS)
     old = member.read_bytes() if member.is_file() else b"\0"
     shutil.rmtree(member) if member.is_dir() else member.unlink(missing_ok=True)
+    member.parent.mkdir(exist_ok=True)  # a run that was stopped early has no checkpoints
     at = random.randrange(len(old))
     actions = {
         "cut off": lambda: member.write_bytes(old[:at]),
