@@ -1,6 +1,7 @@
 """Times LeNet-5's training steps and predictions beside every peer, taking turns. Run it with `make benchmark`."""
 
 import argparse
+import os
 import statistics
 import sys
 
@@ -10,7 +11,12 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rounds", type=int, default=5, help="turns for each contender at batch 128")
 parser.add_argument("--quick", action="store_true", help="only 28 × 28 and 40 × 40, at batch 128")
 parser.add_argument("--real-data", action="store_true", help="also time whole fits on MNIST and Mehta's files")
+parser.add_argument("--gpu", action="store_true", help="time on a GPU, without TFP, whose build is for CPUs")
 options = parser.parse_args()
+if options.gpu and options.real_data:
+    parser.error("--real-data compares with TFP, which --gpu leaves out")
+if not options.gpu:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # each contender takes a GPU if it sees one
 
 PEERS = HERE.parent / ".venv-peers"
 ours = Worker(sys.executable, "ours.py")
@@ -20,18 +26,23 @@ tfp = [
     Worker(
         PEERS / "bin/python", "peer_tfp.py", TF_USE_LEGACY_KERAS="1", TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS=on
     )
-    for on in "01"
+    for on in ("" if options.gpu else "01")
 ]
 CONTENDERS = {
     "spinbayes": ([ours], ""),
     "spinbayes Flipout": ([ours], "method.estimator=flipout"),
-    "TFP Flipout": (tfp, None),
+    **({"TFP Flipout": (tfp, None)} if tfp else {}),
     "bayesian-torch Flipout": ([on_torch], "flipout"),
     "bayesian-torch plain": ([on_torch], "plain"),
     "Pyro AutoNormal": ([on_torch], "pyro"),
     "deterministic": ([on_torch], "deterministic"),
 }
 BAYESIAN_PEERS = list(CONTENDERS)[2:-1]
+LEADS = {
+    **({"over TFP": ("spinbayes", ["TFP Flipout"])} if tfp else {}),
+    "over the fastest peer": ("spinbayes", BAYESIAN_PEERS),
+    "Flipout over Flipout": ("spinbayes Flipout", [name for name in BAYESIAN_PEERS if "Flipout" in name]),
+}
 USUAL = [(28, 128), (40, 128)]
 tfp_step = {}
 
@@ -57,13 +68,9 @@ def training_rows():
         usual = (size, batch) in USUAL
         steps = 40 if usual else max(2, 1_000_000 // (size**2 * batch))
         seconds = measure("step", CONTENDERS, options.rounds if usual else 1, size=size, batch=batch, steps=steps)
-        tfp_step[size, batch] = seconds["TFP Flipout"]
-        ratios = [
-            lead(seconds, "spinbayes", ["TFP Flipout"]),
-            lead(seconds, "spinbayes", BAYESIAN_PEERS),
-            lead(seconds, "spinbayes Flipout", BAYESIAN_PEERS[:2]),
-        ]
-        yield [size, batch, *(f"{1000 * value:.0f}" for value in seconds.values()), *ratios]
+        tfp_step[size, batch] = seconds.get("TFP Flipout")
+        ratios = (lead(seconds, *pair) for pair in LEADS.values())
+        yield [size, batch, *(f"{1000 * value:.1f}" for value in seconds.values()), *ratios]
 
 
 def prediction_rows(contenders):
@@ -88,7 +95,7 @@ def goal_rows():
 
 
 print(f"Matrix multiplication runs at {on_torch('gigaflops'):.0f} GFLOP/s.\n\nMilliseconds for a training step:\n")
-print_table(["L", "batch", *CONTENDERS, "over TFP", "over the fastest peer", "Flipout over Flipout"], training_rows())
+print_table(["L", "batch", *CONTENDERS, *LEADS], training_rows())
 
 print("Predictions, in draws × images a second:\n")
 predictors = {name: entry for name, entry in CONTENDERS.items() if name != "spinbayes Flipout"}
@@ -101,7 +108,7 @@ priors = {
 times = measure("step", priors, options.rounds, size=40, batch=128, steps=40)
 print_table(
     ["prior", "ms", "over normal"],
-    ([name, f"{1000 * t:.0f}", f"{t / times['normal']:.2f}×"] for name, t in times.items()),
+    ([name, f"{1000 * t:.1f}", f"{t / times['normal']:.2f}×"] for name, t in times.items()),
 )
 
 if options.real_data:

@@ -13,13 +13,31 @@ from workers import median_seconds, serve
 N_DATA = 20_000
 pyro.enable_validation(False)
 torch.set_flush_denormal(True)
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def timed(action, repeats, warm_up=2):
+    """A GPU works behind Python's back, so it is waited for, but only once in ten calls."""
+    if DEVICE.type == "cpu":
+        return median_seconds(action, repeats, warm_up)
+
+    def ten_calls():
+        for _ in range(10):
+            action()
+        torch.cuda.synchronize()
+
+    return median_seconds(ten_calls, max(3, repeats // 10), 1) / 10
+
+
+def spins(count, size):
+    return torch.randn(count, 1, size, size, device=DEVICE).sign()
 
 
 def lenet(size, convolution=nn.Conv2d, dense=nn.Linear):
     layers = [convolution(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)]
     layers += [convolution(6, 16, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)]
     layers += [convolution(16, 120, 5, padding=2), nn.ReLU(), nn.Flatten()]
-    return nn.Sequential(*layers, dense(120 * (size // 4) ** 2, 84), nn.ReLU(), dense(84, 2))
+    return nn.Sequential(*layers, dense(120 * (size // 4) ** 2, 84), nn.ReLU(), dense(84, 2)).to(DEVICE)
 
 
 def with_adam(net, penalty):
@@ -48,7 +66,8 @@ def auto_normal(size):
     for layer in net.modules():
         for name, value in list(layer.named_parameters(recurse=False)):
             assert isinstance(layer, PyroModule)
-            setattr(layer, name, PyroSample(dist.Normal(0.0, 0.05).expand(value.shape).to_event(value.ndim)))
+            prior = dist.Normal(value.new_zeros(()), 0.05).expand(value.shape).to_event(value.ndim)
+            setattr(layer, name, PyroSample(prior))
 
     def model(images, labels=None):
         logits = net(images)
@@ -61,7 +80,7 @@ def auto_normal(size):
     def forward(images):
         return pyro.poutine.replay(net, pyro.poutine.trace(guide).get_trace(images))(images)
 
-    svi.step(torch.zeros(2, 1, size, size), torch.arange(2))  # the guide is built at its first call
+    svi.step(spins(2, size), torch.arange(2, device=DEVICE))  # the guide is built at its first call
     return svi.step, forward
 
 
@@ -75,21 +94,21 @@ VARIANTS = {
 
 def step(size, batch, steps, variant):
     train_step, _ = VARIANTS[variant](size)
-    images, labels = torch.randn(batch, 1, size, size).sign(), torch.arange(batch) % 2
-    return median_seconds(lambda: train_step(images, labels), steps)
+    images, labels = spins(batch, size), torch.arange(batch, device=DEVICE) % 2
+    return timed(lambda: train_step(images, labels), steps)
 
 
 @torch.no_grad()
 def predict(size, images, draws, variant):
     """Seconds for each image under each draw, at the better of two batch sizes."""
     _, forward = VARIANTS[variant](size)
-    batches = [torch.randn(batch, 1, size, size).sign() for batch in (128, min(images, 512))]
-    return min(median_seconds(lambda x=x: forward(x), 3, 1) / len(x) for x in batches)
+    batches = [spins(batch, size) for batch in (128, min(images, 512))]
+    return min(timed(lambda x=x: forward(x), 3, 1) / len(x) for x in batches)
 
 
 def gigaflops():
-    matrix = torch.randn(2000, 2000)
-    return 16 / median_seconds(lambda: matrix @ matrix, 5)
+    matrix = torch.randn(2000, 2000, device=DEVICE)
+    return 16 / timed(lambda: matrix @ matrix, 5)
 
 
 serve(step, predict, gigaflops)
