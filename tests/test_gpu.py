@@ -1,0 +1,39 @@
+"""A GPU gives the CPU's answers, and a run moves between the two. These tests skip where there is no GPU."""
+
+import pytest
+import torch
+from helpers import SMALL, TINY, stopping_at, weights_of
+
+from spinbayes.api import load_run
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+RUNS = {
+    **{name: f"{TINY} method={name}" for name in ("svi", "map", "dropout", "laplace")},
+    **{f"{name} prior": f"{TINY} prior={name}" for name in ("laplace", "student_t", "scale_mixture", "hierarchical")},
+    **{name: f"{TINY} trainer.precision={name}" for name in ("16-mixed", "bf16-mixed", "64-true")},
+    "flipout": f"{TINY} method.estimator=flipout",
+    "periodic": f"{TINY} net=periodic",
+    "ensemble": f"{TINY} method=ensemble method.size=2 method/member=svi",
+    "nuts": f"{SMALL} data.size=4 method=nuts method.chains=2 method.warm_up=10 method.draws=8 method.max_tree_depth=2",
+}
+
+
+@pytest.mark.parametrize(("first", "then"), [("gpu", "cpu"), ("cpu", "gpu")])
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stopped_run_goes_on_with_the_other_device(commands, name, first, then):
+    with stopping_at(1):
+        assert "Stopped" in commands.refusal(f"{RUNS[name]} trainer.accelerator={first} run_dir=run")
+    commands.train(f"resume=run trainer.accelerator={then}")
+    run = commands.tmp_path / "run"
+    assert {tensor.is_cuda for tensor in weights_of(run).values() if tensor.ndim} == {then == "gpu"}
+    assert commands.metrics(commands.evaluate(run, f"trainer.accelerator={first}"))["test/nll"] > 0
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_both_devices_give_the_same_outputs(commands, name):
+    method = load_run(commands.train(RUNS[name]))
+    spins = torch.randn(16, *method.model.input_shape, generator=torch.Generator().manual_seed(0)).sign()
+    on_cpu = method.at_mean(spins)
+    # By default cuDNN convolves in TF32, which keeps ten bits of each factor.
+    torch.testing.assert_close(method.cuda().at_mean(spins), on_cpu, rtol=0, atol=2**-8 * on_cpu.abs().max().item())
