@@ -1,5 +1,6 @@
 """The two commands. Heavy imports wait until a run starts, so that `--help` is quick."""
 
+import argparse
 import io
 import json
 import shlex
@@ -39,6 +40,8 @@ def _launch(config_name: str, job: Callable[[DictConfig], float | None]) -> None
         return
     if not any(map(_names_run_dir, sys.argv[1:])) and (earlier := _sweep(config_name).folder_before_requeue()):
         sys.argv.insert(_first_override(), f"run_dir={quoted(str(earlier))}")
+    # argparse checks that each help text is a string, and one in Hydra 1.3 is not (Hydra issue 3121).
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     try:
         with raising_stopped(), _held_until_exit:
             hydra.main(str(CONF), config_name, version_base="1.3")(job)()

@@ -83,7 +83,7 @@ class _AffineNormal(dist.TorchDistribution):
     support = dist.constraints.real_vector
     arg_constraints = {}  # noqa: RUF012
 
-    def __init__(self, inner: Distribution, guide: "Whitened") -> None:
+    def __init__(self, inner: Distribution, guide: "Whitened") -> None:  # noqa: UP037  # Pyro reads it at once
         super().__init__(event_shape=inner.event_shape, validate_args=False)
         self.inner, self.guide = inner, guide
 

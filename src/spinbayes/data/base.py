@@ -56,7 +56,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, index: Tensor | slice) -> "Split":
+    def __getitem__(self, index: Tensor | slice) -> Split:
         return Split(**{name: column[index] for name, column in vars(self).items() if column is not None})
 
     def digest(self) -> str:
@@ -76,7 +76,7 @@ class Problem:
     target_sd: float = 1.0
     has_fields: bool = True
 
-    def matches(self, other: "Problem") -> bool:
+    def matches(self, other: Problem) -> bool:
         """Up to rounding, which differs between machines."""
         return math.isclose(self.target_sd, other.target_sd) and replace(self, target_sd=other.target_sd) == other
 
@@ -139,10 +139,10 @@ class Data(lightning.LightningDataModule):
         spread = float(train.targets.std()) if self.task == "energies" and train.targets is not None else 1.0
         return Problem(self.task, tuple(train.inputs.shape[1:]), len(train), self.n_classes, spread, self.has_fields)
 
-    def train_dataloader(self) -> "ShuffledBatches":
+    def train_dataloader(self) -> ShuffledBatches:
         return ShuffledBatches(self)
 
-    def val_dataloader(self) -> "WholeSplit | list[Batch]":
+    def val_dataloader(self) -> WholeSplit | list[Batch]:
         return [] if self.task in COUPLING_TASKS else WholeSplit(self.split("val"))
 
 

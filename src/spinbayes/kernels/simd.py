@@ -87,7 +87,7 @@ def _adder(outer: bool) -> Any:
             sums, kind = arguments[0], ir.FunctionType(_FLOATS, [_FLOATS] * 3)
             fma = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
             for i, j in np.ndindex(len(tile), len(right)):
-                terms = map(builder.extract_value, (*arguments[1:], sums), (i if outer else j, j, [i, j]))
+                terms = map(builder.extract_value, (*arguments[1:], sums), (i if outer else j, j, [i, j]), strict=True)
                 sums = builder.insert_value(sums, builder.call(fma, list(terms)), [i, j])
             return sums
 

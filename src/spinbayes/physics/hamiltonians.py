@@ -30,7 +30,7 @@ class Hamiltonian:
         chunks = np.array_split(spins, 1 + spins.size // 2**18)
         return np.concatenate([-(chunk * (chunk @ self.couplings / 2 + self.fields)).sum(axis=1) for chunk in chunks])
 
-    def in_units_of(self, temperature: float) -> "Hamiltonian":
+    def in_units_of(self, temperature: float) -> Hamiltonian:
         return Hamiltonian(self.couplings / temperature, self.fields / temperature)
 
     def sample(self, count: int, generator: np.random.Generator) -> np.ndarray:

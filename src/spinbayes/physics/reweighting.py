@@ -25,7 +25,7 @@ class Curve(NamedTuple):
     cumulant: np.ndarray  # [variant, point]
     resampled: np.ndarray  # under a block bootstrap, [resample, variant, point]
 
-    def of(self, variants: slice) -> "Curve":
+    def of(self, variants: slice) -> Curve:
         return Curve(self.temperatures, self.cumulant[variants], self.resampled[:, variants])
 
 

@@ -118,9 +118,8 @@ class CriticalPoint:
     def _pilot(self, data: Ising2D) -> float:
         """A rough Tc, from small sizes across the untrained range and then from larger ones near that first guess."""
         assert data.windows
-        scan = dict.fromkeys(
-            np.linspace(0.95 * data.windows[0], 1.05 * data.windows[1], PILOT_TEMPERATURES), PILOT_SNAPSHOTS
-        )
+        temperatures = np.linspace(0.95 * data.windows[0], 1.05 * data.windows[1], PILOT_TEMPERATURES)
+        scan: dict[float, int] = dict.fromkeys(temperatures, PILOT_SNAPSHOTS)
         small, large = self.sizes[0], self.sizes[-1]
         guess, _ = crossing(
             *(self._curve(data, self._simulate(data, size, scan), _magnetisation) for size in (small, 2 * small))
