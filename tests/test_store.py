@@ -1,7 +1,9 @@
 """The run folder: its formats, what it records, and who may write there."""
 
+import errno
 import inspect
 import json
+import os
 import shutil
 
 import numpy as np
@@ -244,6 +246,34 @@ def test_a_run_killed_before_its_record_starts_again_and_a_users_files_stay(comm
     assert "give its command again" in commands.refusal("resume=cut")
     commands.train(f"{SMALL} run_dir=cut")
     assert_same_weights(cut, commands.train(SMALL))
+
+
+def fail_to_look_at(monkeypatch, name, number):
+    stat = os.stat
+
+    def failing(path, **options):
+        if str(path).endswith(name):
+            raise OSError(number, os.strerror(number), str(path))
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", failing)
+
+
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EIO])
+@pytest.mark.parametrize("name", ["run.json", "config.yaml", "last.ckpt"])
+def test_a_member_that_cannot_be_reached_is_not_taken_for_missing(commands, monkeypatch, name, number):
+    run = shutil.copytree(ROOT / "tests/unfinished_runs/2/laplace", commands.tmp_path / "copy")
+    before = (run / "checkpoints/last.ckpt").read_bytes()
+    fail_to_look_at(monkeypatch, name, number)
+    assert os.strerror(number) in commands.refusal("resume=copy")
+    assert os.strerror(number) in commands.refusal("run=copy", cli.evaluate)
+    assert (run / "checkpoints/last.ckpt").read_bytes() == before
+
+
+def test_data_that_cannot_be_reached_is_not_taken_for_missing(commands, monkeypatch):
+    assert "Nothing has that name" in commands.refusal(FILES)
+    fail_to_look_at(monkeypatch, "states.npz", errno.EACCES)
+    assert os.strerror(errno.EACCES) in commands.refusal(FILES)
 
 
 def test_only_the_same_command_and_settings_continue_an_unfinished_folder(commands):

@@ -1,4 +1,4 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Finding and writing files, so that a failing disk or a crash loses nothing."""
 
 import os
 import uuid
@@ -8,6 +8,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 PARTIAL_FILES = ".*.partial"
+
+
+def exists(path: Path) -> bool:
+    """`Path.exists` also says no when it may not look, or when the disk fails. This raises those errors."""
+    try:
+        path.stat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -15,6 +15,7 @@ from spinbayes.data.phases import PhaseData
 from spinbayes.data.simulation import to_spins
 from spinbayes.errors import UserError
 from spinbayes.physics.exact import CRITICAL_TEMPERATURE
+from spinbayes.storage import exists
 from spinbayes.validation import checked
 
 SIZE = 40
@@ -100,7 +101,7 @@ class Mehta(PhaseData):
         if joined.is_file():
             return dict(zip(PUBLISHED_TEMPERATURES, read_packed(joined, len(PUBLISHED_TEMPERATURES)), strict=True))
         files = {t: self.path / FILE_NAME.format(f"{t:.2f}") for t in PUBLISHED_TEMPERATURES[:-1]}
-        if missing := [file.name for file in files.values() if not file.is_file()]:
+        if missing := [file.name for file in files.values() if not exists(file)]:
             raise UserError(
                 f"{self.path} has neither {joined.name} nor {missing[0]}. Put the Ising files of Mehta et al. "
                 "(arXiv:1803.08823) there, or set data.path to their folder."

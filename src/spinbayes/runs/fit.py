@@ -19,6 +19,7 @@ from spinbayes.runs.saving import FolderCheckpoints, Saving
 from spinbayes.runs.trainer import Processes, build_trainer
 from spinbayes.runs.weights import layer_posteriors
 from spinbayes.signals import ending_at_once
+from spinbayes.storage import exists
 from spinbayes.store.folder import RunFolder
 from spinbayes.store.plain import blaming, write_tensors
 
@@ -41,7 +42,7 @@ class Fit:
             default_root_dir=folder.path,  # on Slurm, Lightning loads any hpc_ckpt_* that it finds there
         )
         self.steps_done, self.is_trained = 0, False
-        self.resumes = folder.checkpoint.exists()
+        self.resumes = exists(folder.checkpoint)
         if self.resumes:
             self._restore(folder.read_checkpoint())
 

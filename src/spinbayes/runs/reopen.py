@@ -15,6 +15,7 @@ from spinbayes.methods.base import Method, OnePass
 from spinbayes.runs.build import build_method
 from spinbayes.runs.checks import check_settings
 from spinbayes.runs.console import pasteable
+from spinbayes.storage import exists
 from spinbayes.store.folder import RunFolder
 from spinbayes.store.plain import blaming
 
@@ -51,7 +52,7 @@ def load_method(run: RunFolder, config: DictConfig) -> tuple[Method, list[str]]:
     resume = f"Continue it with resume={pasteable(run.path)}"
     if run.record().is_evaluation:
         raise UserError(f"{run.path} holds an evaluation, and no model. Name the run that was trained.")
-    if not run.checkpoint.exists():
+    if not exists(run.checkpoint):
         raise UserError(f"{run.checkpoint} is missing; the run may have stopped before it was written. {resume}")
     saved = run.read_checkpoint()
     if saved.get("progress") is not None:

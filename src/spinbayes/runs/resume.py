@@ -10,6 +10,7 @@ from spinbayes.errors import UserError
 from spinbayes.runs.job import command_line
 from spinbayes.runs.overrides import typed_overrides
 from spinbayes.runs.reopen import reopen_config
+from spinbayes.storage import exists
 from spinbayes.store.folder import Record, RunFolder, stored_form
 from spinbayes.store.held_out import Stored
 
@@ -63,7 +64,7 @@ def require_same_settings(config: DictConfig, folder: RunFolder, any_trainer: bo
 def require_same_data(data: Data, inputs: dict[str, str], folder: RunFolder) -> None:
     record = folder.record()
     changed = [name for name in record.inputs if record.inputs[name] != inputs.get(name)]
-    if not record.inputs and folder.held_out.exists():  # format 1 kept no hashes, but it kept the test rows
+    if not record.inputs and exists(folder.held_out):  # format 1 kept no hashes, but it kept the test rows
         kept = Stored(folder.held_out, record.problem)
         changed = [name for name in kept.held_out if name not in data.held_out or not _same(kept, data, name)]
     if changed or not record.problem.matches(data.problem):

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from spinbayes.errors import UserError
-from spinbayes.storage import PARTIAL_FILES
+from spinbayes.storage import PARTIAL_FILES, exists
 
 _LOCK = ".lock"
 _BEFORE_THE_RECORD = {"figures", "config.yaml", "held_out.pt"}
@@ -22,7 +22,7 @@ def _are_leftovers(path: Path) -> bool:
 
 def refuse_if_used(path: Path) -> None:
     """What a run wrote before it was killed with no `run.json` yet does not count, nor does a failed job's record."""
-    if not path.exists():
+    if not exists(path):
         return
     if path.is_dir():
         names = {entry.name for entry in path.iterdir() if not entry.match(PARTIAL_FILES)} - {_LOCK, "job.json"}

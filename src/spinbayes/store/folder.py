@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 
 from spinbayes.data.base import Problem
 from spinbayes.errors import UserError
-from spinbayes.storage import remove_partial_files, write_text
+from spinbayes.storage import exists, remove_partial_files, write_text
 from spinbayes.store import format1
 from spinbayes.store.claims import refuse_if_used, sole_writer
 from spinbayes.store.names import Node, to_classes, to_names
@@ -116,7 +116,7 @@ class RunFolder:
 
     @property
     def has_record(self) -> bool:
-        return (self.path / "run.json").is_file()
+        return exists(self.path / "run.json")
 
     @contextmanager
     def writing(self, fresh: bool = False) -> Iterator[None]:

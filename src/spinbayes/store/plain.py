@@ -12,7 +12,7 @@ import yaml
 
 from spinbayes.errors import UserError, one_line
 from spinbayes.limits import require_memory
-from spinbayes.storage import atomic_write
+from spinbayes.storage import atomic_write, exists
 
 MAX_TEXT_BYTES = 2**23
 MAX_DEPTH = 32
@@ -23,14 +23,14 @@ def blaming(path: Path, fault: str = "is cut off or damaged") -> Iterator[None]:
     """Libraries can raise nearly anything at what a damaged file holds."""
     try:
         yield
-    except (UserError, OSError, MemoryError):
+    except UserError, OSError, MemoryError:
         raise
     except Exception as error:
         raise UserError(f"{path} {fault}: {one_line(error)}") from error
 
 
 def _require_file(path: Path) -> None:
-    if not path.is_file():  # reading a pipe would never end
+    if not (exists(path) and path.is_file()):  # reading a pipe would never end
         raise UserError(f"{path} is missing")
 
 

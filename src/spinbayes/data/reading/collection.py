@@ -11,6 +11,7 @@ import numpy as np
 from spinbayes.data.reading.arrays import BINARY
 from spinbayes.data.reading.states import Layout, States, read_column, read_states
 from spinbayes.errors import UserError
+from spinbayes.storage import exists
 
 _SUFFIXES = (*BINARY, ".txt", ".dat", ".csv", ".tsv", ".out", ".gz")
 _TEMPERATURE = re.compile(r"(?<![A-Za-z])T[=_]?(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([_-]\d)?")
@@ -31,7 +32,7 @@ def find_files(pattern: str, besides: list[Path]) -> tuple[list[Path], list[str]
 
     files, skipped = [file for file in found if is_data(file)], [file.name for file in found if not is_data(file)]
     if not files:
-        hint = f" It holds {', '.join(skipped[:5])}." if skipped else ""
+        hint = f" It holds {', '.join(skipped[:5])}." if skipped else "" if exists(path) else " Nothing has that name."
         raise UserError(f"data.path={pattern} names no data file.{hint}")
     return files, [f"Passed over in {pattern}: {', '.join(skipped)}."] if skipped else []
 
