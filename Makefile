@@ -1,6 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
+BORROW := .venv-peers/bin/python -m pip install --quiet --no-deps --upgrade --target .venv-peers/borrowing
 
 .PHONY: run test test-slow test-floors lint benchmark
 
@@ -24,8 +25,9 @@ lint: $(READY)
 benchmark: $(READY) .venv-peers/.ready
 	$(BIN)/python benchmarks/lenet.py $(ARGS)
 	$(BIN)/python benchmarks/couplings.py
-	PYTHONPATH=.venv-peers/borrowing $(BIN)/python benchmarks/sampler.py
 	$(BIN)/python benchmarks/scale.py
+	$(BORROW) mcising==1.1.0  # last, because compiling it needs Rust
+	PYTHONPATH=.venv-peers/borrowing $(BIN)/python benchmarks/sampler.py
 
 # The lowest version that pyproject.toml allows of each package that it names.
 .venv-floors/.ready: pyproject.toml
@@ -39,7 +41,7 @@ benchmark: $(READY) .venv-peers/.ready
 .venv-peers/.ready: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peers.txt
-	.venv-peers/bin/python -m pip install --quiet --no-deps --upgrade --target .venv-peers/borrowing bayesian-torch==0.5.0 mcising==1.1.0
+	$(BORROW) bayesian-torch==0.5.0
 	touch $@
 
 $(READY): pyproject.toml requirements.txt
