@@ -22,6 +22,7 @@ from spinbayes import limits
 from spinbayes.api import Categorical, Marginals, UserError, load_run
 from spinbayes.data.images import FILES, Images
 from spinbayes.data.reading.collection import read_collections
+from spinbayes.gathering import concatenated
 from spinbayes.methods.chains import judge_chains
 from spinbayes.metrics.uncertainty import MAX_KEPT_DRAWS
 
@@ -108,6 +109,33 @@ def test_a_billion_draws_begin_at_once_and_none_is_held_on_to(name):
     for _ in range(300):
         next(draws)
     assert first() is None
+
+
+@given(st.lists(st.integers(0, 20), min_size=1, max_size=30))
+def test_parts_are_joined_as_torch_joins_them(lengths):
+    whole = torch.arange(sum(lengths) * 6, dtype=torch.float64).reshape(sum(lengths), 2, 3)
+    joined = concatenated(iter(whole.split(lengths)))
+    torch.testing.assert_close(joined, whole, rtol=0, atol=0)
+    assert joined.untyped_storage().nbytes() == whole.nbytes
+
+
+@pytest.mark.slow
+def test_kept_draws_do_not_fragment_the_heap(commands):
+    run = commands.train("data.n_train=48 data.n_val=12 data.n_test=12 data.n_critical=0 trainer.max_steps=1")
+    program = """
+import sys, psutil, torch
+from spinbayes.api import load_run
+from spinbayes.runs.process import tune_process
+
+method, spins = load_run(sys.argv[1]), torch.randn(1000, 1, 40, 40).sign()
+tune_process()
+for n_draws in (10, 150):
+    method.model.likelihood.predictive(method.each_draw(spins, n_draws))
+    method.draws(spins, n_draws)
+    print(psutil.Process().memory_info().rss)
+"""
+    few, many = map(int, subprocess.check_output([sys.executable, "-c", program, run]).split())
+    assert many - few < 0.3 * GB  # over 1.5 GB if each draw is kept as a tensor of its own
 
 
 def test_chain_diagnostics_match_an_autoregression_in_little_memory():

@@ -16,6 +16,7 @@ from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Prior
 from spinbayes.data.base import Batch, Split, Task
 from spinbayes.errors import UserError
+from spinbayes.gathering import concatenated
 from spinbayes.metrics.intervals import Marginals
 from spinbayes.metrics.uncertainty import RunningMoments
 
@@ -92,7 +93,7 @@ class Method(lightning.LightningModule):
         """
         if n_draws < 1:
             raise UserError(f"prediction needs at least one draw, not {n_draws}")
-        return torch.stack(list(with_progress(self.each_draw(inputs, n_draws), n_draws, progress)))
+        return concatenated(draw[None] for draw in with_progress(self.each_draw(inputs, n_draws), n_draws, progress))
 
     @torch.no_grad()
     def each_draw(self, inputs: Tensor, n_draws: int) -> Iterator[Tensor]:
@@ -100,14 +101,14 @@ class Method(lightning.LightningModule):
         chunks = self._chunks(inputs)
         with self.predicting():
             for weights in self.sample_weights(n_draws):
-                yield torch.cat([self.model.network(weights, chunk) for chunk in chunks]).cpu()
+                yield concatenated(self.model.network(weights, chunk) for chunk in chunks).cpu()
 
     @torch.no_grad()
     def at_mean(self, inputs: Tensor) -> Tensor:
         """The outputs at the posterior mean of the weights, [input, output], with no uncertainty at all."""
         mean = torch.from_numpy(self.marginals().mean).to(self.model.prior_scale)
         with Method.predicting(self):
-            return torch.cat([self.model.network(mean, chunk) for chunk in self._chunks(inputs)]).cpu()
+            return concatenated(self.model.network(mean, chunk) for chunk in self._chunks(inputs)).cpu()
 
     def energy_moments(self, spins: Tensor, n_draws: int) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and sd, [state], of a linear network's one output."""

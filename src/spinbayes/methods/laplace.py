@@ -15,6 +15,7 @@ from spinbayes.bayes.network import Parameters
 from spinbayes.bayes.priors import Normal
 from spinbayes.data.base import Split
 from spinbayes.errors import UserError
+from spinbayes.gathering import concatenated
 from spinbayes.methods.base import blocks
 from spinbayes.methods.descent import Schedule
 from spinbayes.methods.map import MAP
@@ -136,7 +137,7 @@ class Laplace(MAP):
         with self.predicting():
             for deviations in map(self._deviations, blocks(n_draws)):
                 parts = (self._linearise(chunk, lambda outputs: outputs) for chunk in inputs.split(128))
-                yield from torch.cat([(at[..., None] + slopes @ deviations).cpu() for slopes, at in parts]).unbind(2)
+                yield from concatenated((at[..., None] + slopes @ deviations).cpu() for slopes, at in parts).unbind(2)
 
     def marginals(self) -> Marginals:
         mean, sd, _, _ = super().marginals()

@@ -7,6 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from spinbayes.gathering import Rows
+
 MAX_KEPT_DRAWS = 256
 
 
@@ -37,7 +39,7 @@ class Predictive:
 
     def __init__(self, log_draws: Iterable[Tensor]) -> None:
         room = len(log_draws) if isinstance(log_draws, Tensor) else MAX_KEPT_DRAWS
-        kept: list[Tensor] = []
+        kept = Rows()
         stride, log_total, entropies = 1, torch.tensor(-math.inf), torch.zeros(())
         self._moments = RunningMoments()
         for number, log_draw in enumerate(log_draws):
@@ -45,10 +47,11 @@ class Predictive:
             log_total, entropies = log_draw.logaddexp(log_total), entropies + _entropy(probabilities)
             self._moments.add(probabilities)
             if number % stride == 0:
-                kept.append(log_draw)
-            if len(kept) > room:
-                kept, stride = kept[::2], 2 * stride
-        self.log_draws = torch.stack(kept)  # [kept draw, input, class]
+                if len(kept) == room:  # an even number, so the doubled stride also falls on this draw
+                    kept.keep_every_other()
+                    stride *= 2
+                kept.extend(log_draw[None])
+        self.log_draws = kept.tensor()  # [kept draw, input, class]
         self.log_mean = log_total - math.log(self._moments.count)  # [input, class]
         self.aleatoric = entropies / self._moments.count  # the mean entropy of the draws, in nats
 
