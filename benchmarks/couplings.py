@@ -11,11 +11,11 @@ from workers import print_table
 from spinbayes.bayes import priors
 from spinbayes.bayes.likelihoods import Gaussian
 from spinbayes.bayes.model import BayesianModel
+from spinbayes.cli.output.console import silence_libraries
 from spinbayes.data.ising1d import Ising1D
 from spinbayes.methods.exact import Exact
 from spinbayes.methods.gibbs import Gibbs
 from spinbayes.nets.hamiltonian import LinearIsing
-from spinbayes.runs.console import silence_libraries
 
 silence_libraries()
 NET = LinearIsing((40,), fields=False)

@@ -49,7 +49,7 @@ def train(options):
 
 def command_rows():
     yield "`--help`", *train("--help")
-    yield "start-up: the imports of a run", *measured("-c", "import spinbayes.runs.train")
+    yield "start-up: the imports of a run", *measured("-c", "import spinbayes.cli.train")
     os.environ["NUMBA_CACHE_DIR"] = scratch
     yield "`python train.py`, nothing simulated or compiled yet", *train("")
     yield "`python train.py`, again", *train("")

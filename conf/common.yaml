@@ -11,6 +11,6 @@ hydra:
   output_subdir: null
   callbacks:
     sweep:
-      _target_: spinbayes.cli.SweepHooks
+      _target_: spinbayes.cli.main.SweepHooks
   job:
     chdir: false

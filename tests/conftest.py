@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 from spinbayes import cli
-from spinbayes.runs import results
+from spinbayes.tasks import results
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from lightning import Trainer
 
+from spinbayes.cli.training.callbacks import Progress
 from spinbayes.data.base import Data, Split
 from spinbayes.methods.descent import Descent
-from spinbayes.runs.callbacks import Progress
 
 ROOT = Path(__file__).parents[1]
 TINY_PHASES = "data.n_train=48 data.n_val=12 data.n_test=24 data.n_critical=6 data.batch_size=16"

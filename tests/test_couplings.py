@@ -11,16 +11,16 @@ from scipy import integrate, optimize, special, stats
 from sklearn.linear_model import BayesianRidge, Ridge
 
 from spinbayes.bayes.likelihoods import Gaussian, Pseudo
-from spinbayes.bayes.linear import gibbs
-from spinbayes.bayes.linear.gaussian import fit_gaussian
-from spinbayes.bayes.linear.pseudolikelihood import Pseudolikelihood, fit_sandwich
-from spinbayes.bayes.linear.statistics import Centred, Statistics
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Ard, Normal
+from spinbayes.couplings import gibbs
+from spinbayes.couplings.gaussian import fit_gaussian
+from spinbayes.couplings.pseudolikelihood import Pseudolikelihood, fit_sandwich
+from spinbayes.couplings.statistics import Centred, Statistics
 from spinbayes.data.ising1d import Ising1D
+from spinbayes.intervals import Marginals
 from spinbayes.methods.chains import judge_chains
 from spinbayes.methods.exact import Exact
-from spinbayes.metrics.intervals import Marginals
 from spinbayes.nets.hamiltonian import LinearIsing
 
 

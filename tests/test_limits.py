@@ -21,10 +21,10 @@ from scipy import signal, special
 from spinbayes import limits
 from spinbayes.api import Categorical, Marginals, UserError, load_run
 from spinbayes.data.images import FILES, Images
-from spinbayes.data.reading.collection import read_collections
 from spinbayes.gathering import concatenated
 from spinbayes.methods.chains import judge_chains
 from spinbayes.metrics.uncertainty import MAX_KEPT_DRAWS
+from spinbayes.reading.collection import read_collections
 
 GB = 2**30
 
@@ -58,7 +58,7 @@ def test_the_guard_reads_ulimit():
 
 def test_threads_keep_to_the_jobs_cores(commands, monkeypatch, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    monkeypatch.setattr("spinbayes.runs.process.usable_cores", lambda: 1)
+    monkeypatch.setattr("spinbayes.cli.training.process.usable_cores", lambda: 1)
     assert '"threads": 1,' in (commands.train("data=ising1d data.size=4") / "run.json").read_text()
 
 
@@ -125,7 +125,7 @@ def test_kept_draws_do_not_fragment_the_heap(commands):
     program = """
 import sys, psutil, torch
 from spinbayes.api import load_run
-from spinbayes.runs.process import tune_process
+from spinbayes.cli.training.process import tune_process
 
 method, spins = load_run(sys.argv[1]), torch.randn(1000, 1, 40, 40).sign()
 tune_process()

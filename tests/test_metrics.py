@@ -7,8 +7,8 @@ from scipy import stats
 from sklearn import metrics
 
 from spinbayes.bayes.likelihoods import Categorical
+from spinbayes.intervals import highest_density
 from spinbayes.metrics.classification import classification_scores, detection_scores
-from spinbayes.metrics.intervals import highest_density
 
 
 def random_predictive(seed, draws=7, normalisation="softmax"):

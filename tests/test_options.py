@@ -8,9 +8,9 @@ import pytest
 from helpers import TINY_PHASES, fit
 from omegaconf import OmegaConf
 
+from spinbayes.cli.config.build import build, build_method
+from spinbayes.cli.config.compatibility import check_combination
 from spinbayes.errors import UserError
-from spinbayes.runs.build import build, build_method
-from spinbayes.runs.compatibility import check_combination
 from spinbayes.shipped import CONF, options_by_group
 
 OPTIONS = {group: names for group, names in options_by_group().items() if "/" not in group}

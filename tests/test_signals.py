@@ -12,9 +12,9 @@ import pytest
 from helpers import SMALL, TINY, assert_same_weights, stopping_at
 
 from spinbayes import signals
-from spinbayes.bayes.linear import gibbs
+from spinbayes.cli.training import callbacks, saving
+from spinbayes.couplings import gibbs
 from spinbayes.methods.laplace import Laplace
-from spinbayes.runs import callbacks, saving
 from spinbayes.store.folder import RunFolder
 
 RING = "data=ising1d data.size=6 data.n_train=60"
@@ -100,7 +100,8 @@ KILLED = {
 }
 LAUNCH = """
 import signal; signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
-from spinbayes.runs import fit, saving
+from spinbayes.cli.training import fit
+from spinbayes.cli.training import saving
 fit._show_progress = lambda *_: None  # its figures would be where nearly every kill lands
 saving.SECONDS_BETWEEN_SAVES = 0.3
 from spinbayes import cli; cli.train()

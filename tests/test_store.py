@@ -15,8 +15,8 @@ from helpers import ROOT, SMALL, TINY, assert_same_weights, contents, stopping_a
 
 from spinbayes import cli
 from spinbayes.api import UserError, load_run
+from spinbayes.cli.config import build
 from spinbayes.data import ising2d
-from spinbayes.runs import build
 from spinbayes.shipped import options_by_group
 from spinbayes.store.folder import FORMAT, RunFolder
 from spinbayes.store.names import SLOTS, parts, shipped_classes
@@ -232,7 +232,7 @@ def test_evaluation_refuses_another_model(commands, option):
 
 
 def test_evaluation_keeps_to_the_runs_accelerator(commands, monkeypatch):
-    monkeypatch.setattr("spinbayes.runs.evaluate.CUDAAccelerator.is_available", lambda: True)
+    monkeypatch.setattr("spinbayes.cli.evaluate.CUDAAccelerator.is_available", lambda: True)
     assert "test/r2" in commands.metrics(commands.evaluate(ROOT / "tests/stored_runs/1/exact"))
 
 

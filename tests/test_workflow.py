@@ -20,8 +20,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams import metadata
 
 from spinbayes.methods.base import Method
-from spinbayes.runs.results import Results
 from spinbayes.store.folder import RunFolder
+from spinbayes.tasks.results import Results
 
 
 def test_a_sweep_records_a_diverged_job_and_each_other_equals_its_run_alone(commands):
@@ -105,7 +105,7 @@ def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
     program = [
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)",  # a background shell ignores it
         # The figures made while training would otherwise be where nearly every kill lands.
-        "from spinbayes.runs import fit; fit._show_progress = lambda *_: None",
+        "from spinbayes.cli.training import fit; fit._show_progress = lambda *_: None",
         "from spinbayes import cli; cli.train()",
     ]
     launch = [sys.executable, "-c", "\n".join(program)]
@@ -206,7 +206,7 @@ def test_ddp_follows_one_process_and_writes_one_run(tmp_path):
 def test_each_rank_and_step_gets_its_own_noise():
     from types import SimpleNamespace
 
-    from spinbayes.runs.callbacks import SeedEachStep
+    from spinbayes.cli.training.callbacks import SeedEachStep
 
     def noise(step, rank):
         SeedEachStep(0).on_train_batch_start(SimpleNamespace(global_step=step, global_rank=rank), torch.zeros(1))

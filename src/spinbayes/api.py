@@ -3,16 +3,16 @@
 from spinbayes.bayes.likelihoods import Categorical, Gaussian, Likelihood
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Hierarchical, Laplace, Normal, Prior, ScaleMixture, StudentT
+from spinbayes.cli.reopen import load_run
 from spinbayes.data.base import Data, Split
 from spinbayes.errors import UserError
 from spinbayes.figures.densities import density_panels
+from spinbayes.intervals import Marginals, highest_density
 from spinbayes.methods.base import Method
 from spinbayes.methods.ensemble import Ensemble
 from spinbayes.methods.map import MAP
 from spinbayes.methods.svi import SVI
-from spinbayes.metrics.intervals import Marginals, highest_density
 from spinbayes.metrics.uncertainty import Predictive
-from spinbayes.runs.reopen import load_run
 
 __all__ = [
     "MAP",

@@ -16,11 +16,13 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
+from spinbayes.data.encoding import Encoding
 from spinbayes.data.measured import Group
 from spinbayes.physics.hamiltonians import Hamiltonian
 from spinbayes.physics.lattices import Lattice
 
-Task = Literal["phases", "classes", "energies", "snapshots"]
+TaskName = Literal["phases", "classes", "regression", "energies", "snapshots"]
+Task = TaskName
 COUPLING_TASKS: tuple[Task, ...] = ("energies", "snapshots")
 Batch = tuple[Tensor, Tensor]
 
@@ -69,25 +71,29 @@ class Split:
 class Problem:
     """All that a model needs to know of its data."""
 
-    task: Task
+    task: TaskName
     input_shape: tuple[PositiveInt, ...]
     n_train: PositiveInt
     n_classes: NonNegativeInt = 0
     target_sd: float = 1.0
     has_fields: bool = True
+    target_mean: float = 0.0
 
     def matches(self, other: Problem) -> bool:
-        """Up to rounding, which differs between machines."""
-        return math.isclose(self.target_sd, other.target_sd) and replace(self, target_sd=other.target_sd) == other
+        """Up to rounding, which differs between machines. The targets themselves are known by their hash."""
+        rounded = {"target_sd": other.target_sd, "target_mean": other.target_mean}
+        return math.isclose(self.target_sd, other.target_sd) and replace(self, **rounded) == other
 
 
 class Data(lightning.LightningDataModule):
     """A subclass sets `task` and builds each split in `load`. A split is loaded when it is first asked for."""
 
-    task: Task
+    task: TaskName
     n_classes = 0
     held_out: tuple[str, ...] = ("test",)  # the splits that a run is scored on
     notes: Sequence[str] = ()  # what the user should know of how the data were read
+    keeps_held_out = False  # whether the run folder keeps the held-out splits, since they cannot be made again
+    encoding: Encoding | None = None  # from raw inputs to those in the splits; None leaves that to the task
     label_advice = "Swap them."  # for labels that look reversed
 
     # What is known of the physics behind the data.
@@ -136,8 +142,11 @@ class Data(lightning.LightningDataModule):
     @cached_property
     def problem(self) -> Problem:
         train = self.split("train")
-        spread = float(train.targets.std()) if self.task == "energies" and train.targets is not None else 1.0
-        return Problem(self.task, tuple(train.inputs.shape[1:]), len(train), self.n_classes, spread, self.has_fields)
+        problem = Problem(self.task, tuple(train.inputs.shape[1:]), len(train), self.n_classes, 1.0, self.has_fields)
+        if self.n_classes or train.targets is None or train.targets.ndim > 1:
+            return problem
+        targets = train.targets if train.targets.is_floating_point() else train.targets.double()
+        return replace(problem, target_sd=float(targets.std()), target_mean=float(targets.mean()))
 
     def train_dataloader(self) -> ShuffledBatches:
         return ShuffledBatches(self)

@@ -11,12 +11,12 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from spinbayes.data.base import Data, Split, digest
 from spinbayes.data.measured import Group, by_temperature
-from spinbayes.data.reading.collection import read_collections
-from spinbayes.data.reading.states import States
 from spinbayes.data.simulation import to_spins
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
 from spinbayes.physics.lattices import Lattice
+from spinbayes.reading.collection import read_collections
+from spinbayes.reading.states import States
 from spinbayes.validation import checked
 
 Share = Annotated[float, Field(ge=0, lt=0.5)]

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from spinbayes.figures.style import BLUE, GREY, panels, styled
+from spinbayes.intervals import TAILS
 from spinbayes.metrics.classification import CALIBRATION_BINS
-from spinbayes.metrics.intervals import TAILS
 
 
 @styled()

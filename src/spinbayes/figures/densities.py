@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from spinbayes.figures.style import BLUE, GREY, RED, SKY, panels, styled
-from spinbayes.metrics.intervals import highest_density
+from spinbayes.intervals import highest_density
 
 
 class Panel(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from spinbayes.figures.style import BLUE, GREY, RED, panels, styled
-from spinbayes.metrics.intervals import Marginals
+from spinbayes.intervals import Marginals
 
 
 @styled()

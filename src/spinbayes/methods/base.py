@@ -17,7 +17,7 @@ from spinbayes.bayes.priors import Prior
 from spinbayes.data.base import Batch, Split, Task
 from spinbayes.errors import UserError
 from spinbayes.gathering import concatenated
-from spinbayes.metrics.intervals import Marginals
+from spinbayes.intervals import Marginals
 from spinbayes.metrics.uncertainty import RunningMoments
 
 # Inputs go through the network in chunks of about this many values, which bounds the memory for activations.
@@ -82,7 +82,7 @@ class Method(lightning.LightningModule):
         """The method's own figures of merit, by their names in `metrics.json`."""
         return {}
 
-    def doubts(self) -> list[str]:
+    def convergence_warnings(self) -> list[str]:
         """Reasons not to trust this posterior."""
         return []
 

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.data.base import Split
+from spinbayes.intervals import Marginals
 from spinbayes.methods.base import OnePass
-from spinbayes.metrics.intervals import Marginals
 
 MAX_R_HAT = 1.05
 MIN_EFFECTIVE_DRAWS = 100
@@ -95,9 +95,9 @@ class Chains(OnePass):
 
     def diagnostics(self, train: Split) -> dict[str, float]:
         r_hat, size = self.convergence()
-        return {"mcmc/r_hat": r_hat, "mcmc/ess": size, "mcmc/converged": float(not self.doubts())}
+        return {"mcmc/r_hat": r_hat, "mcmc/ess": size, "mcmc/converged": float(not self.convergence_warnings())}
 
-    def doubts(self) -> list[str]:
+    def convergence_warnings(self) -> list[str]:
         r_hat, size = self.convergence()
         if r_hat <= MAX_R_HAT and size >= MIN_EFFECTIVE_DRAWS:
             return []

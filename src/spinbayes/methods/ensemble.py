@@ -11,9 +11,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from spinbayes.bayes.model import BayesianModel
+from spinbayes.intervals import Marginals
 from spinbayes.methods.descent import Descent, Terms
 from spinbayes.methods.map import MAP
-from spinbayes.metrics.intervals import Marginals
 from spinbayes.validation import checked
 
 

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spinbayes.bayes.linear.gaussian import GaussianPosterior, fit_gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
+from spinbayes.couplings.gaussian import GaussianPosterior, fit_gaussian
 from spinbayes.data.base import Batch, Split
+from spinbayes.intervals import Marginals
 from spinbayes.limits import require_memory
 from spinbayes.methods.base import OnePass, blocks
 from spinbayes.methods.regression import Regression
 from spinbayes.methods.seeding import seeded_generator
-from spinbayes.metrics.intervals import Marginals
 from spinbayes.validation import checked
 
 
@@ -75,7 +75,7 @@ class Exact(OnePass):
     def diagnostics(self, train: Split) -> dict[str, float]:
         return {"train/log_evidence": self.posterior.log_evidence, "prior/scale": self.posterior.scale}
 
-    def doubts(self) -> list[str]:
+    def convergence_warnings(self) -> list[str]:
         tuned = "A scale tuned by evidence shrinks strong couplings, and their intervals often miss. If few of them "
         return [tuned + "are strong, use prior=spike_slab."] if self.tune_scale else []
 

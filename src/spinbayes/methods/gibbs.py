@@ -9,9 +9,9 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from spinbayes.bayes.linear.gibbs import ChainStates, run_chains
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Ard, Normal, SpikeSlab
+from spinbayes.couplings.gibbs import ChainStates, run_chains
 from spinbayes.data.base import Batch, Split
 from spinbayes.limits import require_memory
 from spinbayes.methods.chains import Chains
@@ -85,7 +85,7 @@ class Gibbs(Chains):
                 self.progress = {"attempt": attempt} | _saved(states)
                 yield states.sweeps, thin * (self.warm_up + n_draws)
             self.chains += torch.from_numpy(regression.prior_mean).to(self.chains)
-            if not self.doubts():
+            if not self.convergence_warnings():
                 break
         regression.finish(noise.numpy().mean())
 

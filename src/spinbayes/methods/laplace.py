@@ -16,11 +16,11 @@ from spinbayes.bayes.priors import Normal
 from spinbayes.data.base import Split
 from spinbayes.errors import UserError
 from spinbayes.gathering import concatenated
+from spinbayes.intervals import Marginals
 from spinbayes.methods.base import blocks
 from spinbayes.methods.descent import Schedule
 from spinbayes.methods.map import MAP
 from spinbayes.methods.regression import prior_mean
-from spinbayes.metrics.intervals import Marginals
 from spinbayes.validation import checked
 
 MAX_WEIGHTS = 5_000  # in the covariance matrix
@@ -148,5 +148,5 @@ class Laplace(MAP):
     def diagnostics(self, train: Split) -> dict[str, float]:
         return {"train/log_evidence": self.log_evidence.item(), "prior/scale_factor": self.scale_factor.item()}
 
-    def doubts(self) -> list[str]:
+    def convergence_warnings(self) -> list[str]:
         return [] if self.solved else ["Training stopped before the curvature was computed."]

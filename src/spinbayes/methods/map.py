@@ -13,8 +13,8 @@ from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Hierarchical
 from spinbayes.bayes.starts import random_weights
 from spinbayes.errors import UserError
+from spinbayes.intervals import Marginals
 from spinbayes.methods.descent import Descent, Schedule, Terms, full_precision
-from spinbayes.metrics.intervals import Marginals
 from spinbayes.validation import checked
 
 

@@ -122,6 +122,6 @@ class Nuts(Chains):
     def diagnostics(self, train: Split) -> dict[str, float]:
         return super().diagnostics(train) | {"mcmc/divergences": int(self.divergences)}
 
-    def doubts(self) -> list[str]:
+    def convergence_warnings(self) -> list[str]:
         diverged = f"{int(self.divergences)} NUTS steps diverged, which biases the draws. Raise method.target_accept."
-        return super().doubts() + ([diverged] if self.divergences else [])
+        return super().convergence_warnings() + ([diverged] if self.divergences else [])

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from spinbayes.bayes.likelihoods import Gaussian
-from spinbayes.bayes.linear.statistics import Statistics
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
+from spinbayes.couplings.statistics import Statistics
 from spinbayes.errors import UserError
 from spinbayes.nets.hamiltonian import LinearIsing
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from spinbayes.bayes.linear.pseudolikelihood import Pseudolikelihood, fit_sandwich
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
+from spinbayes.couplings.pseudolikelihood import Pseudolikelihood, fit_sandwich
 from spinbayes.data.base import Split
+from spinbayes.intervals import Marginals
 from spinbayes.limits import require_memory
 from spinbayes.methods.base import OnePass, blocks
 from spinbayes.methods.regression import linear_net, prior_mean
-from spinbayes.metrics.intervals import Marginals
 
 
 class Sandwich(OnePass):

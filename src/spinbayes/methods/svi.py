@@ -13,14 +13,14 @@ from torch import Tensor
 from spinbayes.bayes.elbo import divergence, run_trial
 from spinbayes.bayes.estimators import Estimator, EstimatorName
 from spinbayes.bayes.guides import Link, MeanField, Whitened
-from spinbayes.bayes.linear.gaussian import fit_gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.starts import NearPrior, Start
+from spinbayes.couplings.gaussian import fit_gaussian
 from spinbayes.data.base import Split
+from spinbayes.intervals import Marginals
 from spinbayes.limits import require_memory
 from spinbayes.methods.descent import Descent, Schedule, Terms, full_precision
 from spinbayes.methods.regression import Regression
-from spinbayes.metrics.intervals import Marginals
 from spinbayes.nets.hamiltonian import LinearIsing
 from spinbayes.validation import checked
 

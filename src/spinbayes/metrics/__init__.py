@@ -1,1 +1,1 @@
-"""Scores, uncertainties and intervals."""
+"""Scores of predictions."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from spinbayes.errors import UserError
-from spinbayes.metrics.intervals import Marginals
+from spinbayes.intervals import Marginals
 from spinbayes.physics.reweighting import Curve
 
 MIN_SIZES = 3

@@ -1,0 +1,1 @@
+"""From what was typed to checked configs, and from those to objects."""

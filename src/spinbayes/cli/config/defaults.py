@@ -1,0 +1,53 @@
+"""Defaults that depend on a value, which Hydra's defaults list cannot branch on."""
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from spinbayes.errors import UserError, one_line
+
+GROUPS = ("data", "net", "prior", "method", "mc", "ood", "experiment")
+SUGGESTED_STEPS = "${suggested.max_steps}"
+
+
+def resolve_defaults(config: DictConfig) -> DictConfig:
+    """The config with the implied options filled in and every interpolation resolved.
+
+    What the user named wins, whether it was typed or stands in a YAML file.
+    """
+    job, task = HydraConfig.get(), task_of(config)
+    choices = job.runtime.choices
+    if task in ("phases", "energies", "snapshots"):
+        try:
+            config = hydra.compose(job.job.config_name, [f"implied={task}", *job.overrides.task], True)
+        except HydraException as error:
+            raise UserError(f"{one_line(error)}, under the net and method that data.task={task} brings") from error
+        config.data.task, choices = task, config.hydra.runtime.choices
+    with open_dict(config):
+        trainer = OmegaConf.to_container(config.trainer) if OmegaConf.is_dict(config.trainer) else None
+        if isinstance(trainer, dict) and trainer.get("max_epochs") and trainer.get("max_steps") == SUGGESTED_STEPS:
+            config.trainer.max_steps = -1  # a number of epochs is not to be cut short by the default number of steps
+        config.choices = {group: choices[group] for group in GROUPS if choices.get(group)}
+        for key in ("hydra", "run_dir", "resume", "trust"):
+            config.pop(key, None)
+        OmegaConf.resolve(config)
+        del config["suggested"]
+    return config
+
+
+def task_of(config: DictConfig) -> str | None:
+    """Of a data set that can serve several."""
+    data = config.data
+    if "task" not in data or data.task:
+        return data.get("task")
+    if OmegaConf.is_missing(data, "path"):
+        raise UserError("data=files needs data.path: a file, a folder or a glob")
+    if any(data[key] is not None for key in ("labels", "ordered_below", "disordered_above")):
+        return "phases"
+    if data.energies is not None and data.temperatures is None:
+        return "energies"
+    raise UserError(
+        "say what these files are for: data.task=phases (with data.labels, or data.ordered_below and "
+        "data.disordered_above), data.task=energies (with data.energies) or data.task=snapshots"
+    )

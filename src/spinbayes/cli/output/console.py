@@ -1,0 +1,73 @@
+"""What the terminal shows."""
+
+import logging
+import shlex
+import warnings
+from pathlib import Path
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from spinbayes.cli.config.overrides import quoted
+from spinbayes.tasks.results import Results
+
+# The rest is in metrics.json and the report.
+_DETAIL = (
+    "brier",
+    "aleatoric",
+    "epistemic",
+    "train/nll",
+    "train/kl",
+    "critical/nll",
+    "critical/ece",
+    "val/ece",
+    "val/accuracy",
+)
+
+
+def silence_libraries() -> None:
+    """Lightning's tips and its advice on data loaders do not apply here."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module=r"lightning(_utilities)?\b")
+
+
+def pasteable(path: Path) -> str:
+    """`path` as it must be typed after `run=` in a shell."""
+    text = str(path)
+    if shlex.quote(text) == text and not set(text) & set("=,"):
+        return text
+    return shlex.quote(quoted(text))
+
+
+def format_cell(value: object) -> str:
+    if value is None or value != value:
+        return "–"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
+    return str(value)
+
+
+def print_table(frame: pd.DataFrame) -> None:
+    table = Table(*(Text(str(name)).plain for name in frame.columns), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in frame.itertuples(index=False):
+        table.add_row(*(Text(format_cell(cell)) for cell in row))
+    Console(width=200).print(table)
+
+
+def print_results(results: Results, folder: Path) -> None:
+    shown = [
+        (name, value)
+        for name, value in results.metrics.items()
+        if not (name.endswith(_DETAIL) or name.startswith("binder_nu"))
+    ]
+    if shown:
+        print_table(pd.DataFrame(shown, columns=["metric", "value"], dtype=object))
+    for note in results.notes:
+        print(note)
+    for warning in results.warnings:
+        print(f"Warning: {warning}")
+    print(f"Saved in {pasteable(folder)}")

@@ -1,0 +1,34 @@
+"""`report.html`: one page that needs no other file."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+from omegaconf import DictConfig
+
+from spinbayes.cli.output.console import format_cell
+from spinbayes.storage import write_text
+from spinbayes.store.folder import RunFolder, stored_text
+from spinbayes.tasks.results import Results
+
+SHOWN_TABLES = ("over_seeds", "summary", "audit")
+
+
+def publish(folder: RunFolder, results: Results, config: DictConfig, command: str) -> None:
+    results.write(folder.path)
+    title = ", ".join(f"{group}={config.choices[group]}" for group in ("data", "net", "prior", "method"))
+    write_report(folder.path, results, title, command, stored_text(config))
+
+
+def write_report(folder: Path, results: Results, title: str, command: str, config: str) -> None:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("spinbayes.cli.output", ""), autoescape=True)
+    page = pages.get_template("report.html").render(
+        title=title,
+        command=command,
+        config=config,
+        results=results,
+        tables={name: results.tables[name] for name in SHOWN_TABLES if name in results.tables},
+        images={name: base64.b64encode(png).decode() for name, png in results.figures.items()},
+        cell=format_cell,
+    )
+    write_text(folder / "report.html", page)

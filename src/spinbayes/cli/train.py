@@ -1,0 +1,142 @@
+"""`train.py`: fit a method, then report on it."""
+
+import shlex
+import time
+from contextlib import ExitStack, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from omegaconf import DictConfig
+
+from spinbayes.cli import resume, slurm
+from spinbayes.cli.attempts import Attempt
+from spinbayes.cli.config.build import build, build_method, record_defaults
+from spinbayes.cli.config.checks import check_settings
+from spinbayes.cli.config.compatibility import check_combination
+from spinbayes.cli.config.defaults import resolve_defaults
+from spinbayes.cli.job import command_line, in_sweep, output_folder
+from spinbayes.cli.output.console import pasteable
+from spinbayes.cli.output.report import publish
+from spinbayes.cli.reopen import unfinished
+from spinbayes.cli.training.fit import Fit
+from spinbayes.cli.training.process import use_threads
+from spinbayes.cli.training.trainer import Processes, check_trainer, plan_steps
+from spinbayes.data.base import COUPLING_TASKS, Data, Split
+from spinbayes.data.files import Files
+from spinbayes.errors import UserError
+from spinbayes.methods.base import Method
+from spinbayes.signals import ending_at_once
+from spinbayes.store.folder import Record, RunFolder
+from spinbayes.store.held_out import snapshot
+from spinbayes.store.plain import blaming, write_tensors
+from spinbayes.tasks.assess import assess, foreign_inputs
+from spinbayes.tasks.results import Results
+from spinbayes.tasks.weights import layer_posteriors
+
+
+class _Parts(NamedTuple):
+    data: Data
+    method: Method
+    study: Any
+    foreign: Split | None
+    inputs: dict[str, str]  # hashes
+
+
+def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
+    resuming = asked.resume is not None
+    folder = RunFolder.open(asked.resume) if resuming else RunFolder(output_folder(asked))
+    config = resume.resumed_config(asked, folder) if resuming else resolve_defaults(asked)
+    check_settings(config)
+    processes = Processes(config)
+    if in_sweep() and processes.count > 1:
+        raise UserError("DDP cannot run inside a multirun. Give each job one device, with hydra/launcher=joblib.")
+    attempt = Attempt("run.json", shlex.join(command_line("train.py")), slurm.job_name(processes.from_srun))
+    if not (resuming or in_sweep() or folder.path.exists()):
+        folder = RunFolder(attempt.folder_before_requeue() or folder.path)
+    earlier = folder.record() if resuming or attempt.continues(folder.path, in_sweep()) else None
+
+    with ExitStack() as lock:
+        if earlier and processes.is_main:
+            lock.enter_context(folder.writing())
+        use_threads(config.threads or (earlier.threads if earlier else None))
+        with ending_at_once(), blaming(folder.path, "cannot be rebuilt") if resuming else nullcontext():
+            parts = _build(config, processes)
+        if earlier:
+            resume.require_same_data(parts.data, parts.inputs, folder)
+        if earlier and not resuming:
+            resume.require_same_settings(config, folder, any_trainer=earlier.finished)
+            if earlier.finished:
+                return (Results.finished_earlier(folder.path), folder) if processes.is_main else None
+        fit = Fit(config, parts.method, parts.data, folder, processes)
+        record = Record(
+            command=resume.resumed_command(earlier) if earlier and resuming else attempt.command,
+            job=attempt.job,
+            seed=config.seed,
+            threads=torch.get_num_threads(),
+            problem=parts.data.problem,
+            inputs=parts.inputs,
+        )
+        if processes.is_main:
+            if not earlier:
+                lock.enter_context(folder.writing(fresh=True))
+            if isinstance(parts.data, Files):
+                write_tensors(folder.held_out, snapshot(parts.data))
+            folder.describe(config, record)
+        try:
+            return _fit_and_report(config, parts, fit, record)
+        except SystemExit as stop:  # ours, Lightning's or submitit's
+            stop.code = f"Stopped. Continue with resume={pasteable(folder.path)}" if processes.is_main else 1
+            raise
+
+
+def _build(config: DictConfig, processes: Processes) -> _Parts:
+    """Whatever can be refused is refused before the data are simulated, and every value used ends up in `config`."""
+    study = build(config, "study") if config.get("study") else None
+    data: Data = build(config, "data", several_sizes=study is not None, evaluating=False)
+    check_combination(config, data.task)
+    method = build_method(config, data.problem)
+    check_trainer(config, method, processes)
+    if study:
+        study.check(method, data)
+    foreign = foreign_inputs(build(config, "ood") if config.get("ood") else None, data.problem)
+    inputs = data.digests() | ({"ood": foreign.digest()} if foreign else {})
+    plan_steps(config, data)
+    record_defaults(config, data, method)
+    return _Parts(data, method, study, foreign, inputs)
+
+
+def _fit_and_report(config: DictConfig, parts: _Parts, fit: Fit, record: Record) -> tuple[Results, RunFolder] | None:
+    (data, method, study, foreign, _), folder, board = parts, fit.folder, fit.board
+    board.log_config(config)
+    start = time.perf_counter()
+    fit.run()
+    seconds = time.perf_counter() - start
+    if not fit.trainer.is_global_zero:
+        return None
+
+    torch.manual_seed(config.seed)
+    results = assess(method, data, config.mc.predict, foreign)
+    cut_short = unfinished(method, fit.steps_done, config, folder)
+    results.warnings += cut_short
+    results.finished = not cut_short
+    results.seconds["fit"] = seconds
+    results.metrics |= _training_metrics(method, data)
+    board.log_layers(layer_posteriors(method, method.marginals()), fit.steps_done)
+    try:
+        if study:
+            study.report(results, method, data)
+    finally:  # the classifier's results stand even if the study fails
+        publish(folder, results, config, record.command)
+        board.log_results(results, fit.steps_done)
+        board.finalize("success")
+    folder.write_record(record.model_copy(update={"finished": results.finished}))
+    return results, folder
+
+
+def _training_metrics(method: Method, data: Data) -> dict[str, float]:
+    metrics = method.diagnostics(data.split("train"))
+    if data.task not in COUPLING_TASKS:
+        validation = data.split("val")
+        assert validation.targets is not None
+        metrics |= method.validation_scores(validation.inputs, validation.targets)
+    return metrics

@@ -1,0 +1,1 @@
+"""Fitting under a command: the trainer, its processes, and saving so that a run can be resumed."""

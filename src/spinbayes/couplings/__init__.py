@@ -1,0 +1,1 @@
+"""Inference of couplings and fields, in NumPy and float64."""

@@ -1,1 +1,0 @@
-"""From a config to a run folder. No other package sees a config."""

@@ -1,0 +1,125 @@
+"""What a run reports of a classifier's predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from spinbayes.bayes.likelihoods import Categorical
+from spinbayes.data.base import Split
+from spinbayes.figures.calibration import calibration
+from spinbayes.figures.predictions import gallery, prediction_panels, rotation
+from spinbayes.methods.base import Method, with_progress
+from spinbayes.metrics.classification import classification_scores, confidence_and_hits, detection_scores
+from spinbayes.metrics.uncertainty import Predictive
+from spinbayes.tasks.results import Results
+
+PANELS = 6
+GALLERY = 8
+
+
+@dataclass
+class Predicted:
+    """A split with the posterior's predictions for it."""
+
+    split: Split
+    predictive: Predictive
+
+    @property
+    def images(self) -> np.ndarray | None:
+        """[input, H, W], where the inputs are images."""
+        return self.split.inputs[:, 0].numpy() if self.split.inputs.ndim == 4 else None
+
+
+def predict(method: Method, split: Split, n_draws: int, progress: bool = False) -> Predicted:
+    assert isinstance(method.model.likelihood, Categorical)
+    draws = with_progress(method.each_draw(split.inputs, n_draws), n_draws, progress)
+    return Predicted(split, method.model.likelihood.predictive(draws))
+
+
+def report_scores(results: Results, predicted: dict[str, Predicted]) -> None:
+    for name, own in predicted.items():
+        if own.split.targets is not None:
+            scores = classification_scores(own.predictive.log_mean, own.split.targets)
+            results.metrics |= {f"{name}/{score}": value for score, value in scores.items()}
+        results.metrics[f"{name}/aleatoric"] = own.predictive.aleatoric.mean().item()
+        results.metrics[f"{name}/epistemic"] = own.predictive.epistemic.mean().item()
+    test = next(iter(predicted.values()))
+    if "ood" in predicted:
+        scores = detection_scores(test.predictive.total, predicted["ood"].predictive.total)
+        results.metrics |= {f"ood/{score}": value for score, value in scores.items()}
+    if test.split.targets is not None:
+        guessing = torch.special.entr(test.split.targets.bincount() / len(test.split)).sum().item()
+        if results.metrics.get("test/nll", 0) > 0.8 * guessing > 0:
+            results.warnings.append(
+                f"The test NLL is hardly better than guessing from class frequencies ({guessing:.3f}). The posterior "
+                "has collapsed to the prior or has not learned yet: try more steps, more data or a smaller network."
+            )
+    table = pd.concat([_table(name, own) for name, own in predicted.items()])
+    if test.split.rows is not None:  # back into the order of the user's files
+        table = table.iloc[np.lexsort([table["row"], table["split"] == "ood"])]
+    results.tables["predictions"] = table
+
+
+def _table(name: str, predicted: Predicted) -> pd.DataFrame:
+    split, predictive = predicted.split, predicted.predictive
+    uncertainties = ("aleatoric", "epistemic", "aleatoric_variance", "epistemic_variance")
+    columns = {
+        "row": torch.arange(len(split)) if split.rows is None else split.rows,
+        "prediction": predictive.log_mean.argmax(dim=-1),
+        **{f"p_{label}": column for label, column in enumerate(predictive.mean.T)},
+        **{kind: getattr(predictive, kind) for kind in uncertainties},
+        "label": split.targets,
+        "temperature": split.temperatures,
+    }
+    table = pd.DataFrame({"split": name} | {key: value.numpy() for key, value in columns.items() if value is not None})
+    return table.astype({"label": "Int64"}) if "label" in table else table
+
+
+def draw_panels(results: Results, name: str, predicted: Predicted, classes: list[str]) -> None:
+    """Evenly spaced inputs, not chosen by how well they are predicted."""
+    split, images = predicted.split, predicted.images
+    if images is None:
+        return
+    order = np.arange(len(split)) if split.temperatures is None else split.temperatures.argsort(stable=True).numpy()
+    rows = order[np.unique((np.arange(PANELS) + 0.5) * len(order) // PANELS).astype(int)]
+    if split.temperatures is not None:
+        titles = [f"$T$ = {split.temperatures[row]:.3g}" for row in rows]
+    else:
+        titles = [f"row {row}" if split.targets is None else f"label: {classes[split.targets[row]]}" for row in rows]
+    draws = predicted.predictive.draws[:, rows].numpy()
+    results.draw(f"predictions_{name}", prediction_panels(images[rows], draws, titles, classes))
+
+
+def draw_errors(results: Results, predicted: Predicted, classes: list[str]) -> None:
+    """Calibration, the most confident mistakes and the least certain inputs."""
+    labels, predictive, images = predicted.split.targets, predicted.predictive, predicted.images
+    if labels is None:
+        return
+    confidence, hits = confidence_and_hits(predictive.log_mean, labels)
+    results.draw("calibration", calibration(confidence.numpy(), hits.numpy(), predictive.total.numpy()))
+    if images is None:
+        return
+    by_confidence = confidence.argsort(descending=True)
+    chosen = {
+        "worst mistakes": by_confidence[~hits[by_confidence]][:GALLERY].tolist(),
+        "most uncertain": predictive.total.argsort(descending=True)[:GALLERY].tolist(),
+    }
+
+    def title(row: int) -> str:
+        return f"is {classes[labels[row]]}\n{confidence[row]:.0%} {classes[predictive.log_mean[row].argmax()]}"
+
+    rows = {name: (images[own], [title(row) for row in own]) for name, own in chosen.items() if own}
+    results.draw("hard_inputs", gallery(rows))
+
+
+def draw_rotation(results: Results, method: Method, image: Tensor, n_draws: int) -> None:
+    """Turns one image, [1, H, W], through half a circle."""
+    angles = np.linspace(0, 180, 37)
+    images = np.stack([ndimage.rotate(image[0].numpy(), angle, reshape=False, order=1) for angle in angles])
+    predictive = predict(method, Split(torch.from_numpy(images).unsqueeze(1)), n_draws).predictive
+    curves = (values.numpy() for values in (predictive.mean, predictive.aleatoric, predictive.epistemic))
+    results.draw("rotation", rotation(angles, images, *curves))
