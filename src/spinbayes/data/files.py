@@ -30,6 +30,8 @@ class Files(Data):
     the largest size.
     """
 
+    keeps_held_out = True
+
     @checked
     def __init__(
         self,
@@ -142,10 +144,10 @@ class Files(Data):
     def resolved_options(self) -> dict[str, Any]:
         return {"batch_size": self.batch_size}
 
-    def digests(self) -> dict[str, str]:
+    def digests(self, *args: Any) -> dict[str, str]:
         """Also of every size and every value that was read, exactly. How the files spell them does not count."""
         arrays = (array for states in self.collections for array in (states.bits, *states.values.values()))
-        return super().digests() | {"files": digest(arrays)}
+        return super().digests(*args) | {"files": digest(arrays)}
 
     def groups(self, states: States | None = None) -> Iterator[Group]:
         """Of the size that the splits come from, unless `states` is another of the `collections`."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
+from spinbayes.capabilities import Capability
 from spinbayes.couplings.gaussian import GaussianPosterior, fit_gaussian
 from spinbayes.data.base import Batch, Split
 from spinbayes.intervals import Marginals
@@ -27,6 +28,8 @@ class Exact(OnePass):
 
     tasks = ("energies",)
     priors = (Normal,)
+    requires = (Capability.ISING_NET, Capability.NORMAL_NOISE, Capability.NORMAL_PRIOR)
+    provides = (Capability.WEIGHT_INTERVALS,)
     posterior: GaussianPosterior  # of the weights minus the prior mean
 
     @checked

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Ard, Normal, SpikeSlab
+from spinbayes.capabilities import Capability
 from spinbayes.couplings.gibbs import ChainStates, run_chains
 from spinbayes.data.base import Batch, Split
 from spinbayes.limits import require_memory
@@ -45,6 +46,8 @@ class Gibbs(Chains):
 
     tasks = ("energies",)
     priors = (SpikeSlab, Ard, Normal)
+    requires = (Capability.ISING_NET, Capability.NORMAL_NOISE, Capability.NORMAL_MIXTURE)
+    provides = (Capability.WEIGHT_INTERVALS,)
     noise_chains: Tensor  # variances, [chain, draw]
 
     @checked

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
+from spinbayes.capabilities import Capability
 from spinbayes.couplings.pseudolikelihood import Pseudolikelihood, fit_sandwich
 from spinbayes.data.base import Split
 from spinbayes.intervals import Marginals
@@ -20,6 +21,8 @@ class Sandwich(OnePass):
 
     tasks = ("snapshots",)
     priors = (Normal,)
+    requires = (Capability.ISING_NET, Capability.PSEUDOLIKELIHOOD, Capability.NORMAL_PRIOR)
+    provides = (Capability.WEIGHT_INTERVALS,)
     loc: Tensor  # [weight]
     root: Tensor  # of the covariance, [weight, weight]
     correlation_time: Tensor

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from spinbayes.capabilities import Capability
 from spinbayes.limits import require_memory
 from spinbayes.validation import checked
 
@@ -16,6 +17,8 @@ class LinearIsing(nn.Module):
     The energy has no intercept weight: it is measured from the training means, which is what a flat prior gives.
     """
 
+    requires = (Capability.SPIN_DATA,)
+    provides = (Capability.ISING_NET,)
     pairs: Tensor  # [2, pair]
     mean_features: Tensor  # [weight]
     mean_energy: Tensor
@@ -38,6 +41,13 @@ class LinearIsing(nn.Module):
         """The energy's derivative with respect to each weight, ±1: [state, spin] → [state, weight], same type."""
         rows = [spins[:, i + 1 :] * -spins[:, i, None] for i in range(self.n_spins - 1)]
         return torch.cat([*rows, -spins] if self.fields else rows, dim=1)
+
+    def centre_on(self, spins: Tensor, energies: Tensor) -> None:
+        """Measures energies from the means of these training data, [state, spin] and [state]."""
+        chunks = spins.split(max(1, 2**23 // len(self.mean_features)))
+        total = sum(self.features(chunk.to(torch.int8)).sum(dim=0, dtype=torch.float64) for chunk in chunks)
+        self.mean_features.copy_(torch.as_tensor(total) / len(spins))
+        self.mean_energy.copy_(energies.double().mean())
 
     def forward(self, spins: Tensor) -> Tensor:
         weights = self.weight[0]

@@ -1,12 +1,17 @@
 """What a run reports of a recovered Hamiltonian."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
 from torchmetrics.functional import r2_score
 
-from spinbayes.bayes.likelihoods import Gaussian
+from spinbayes.bayes.guides import Whitened
+from spinbayes.bayes.likelihoods import Gaussian, Pseudo
 from spinbayes.bayes.priors import SpikeSlab
+from spinbayes.capabilities import Capability
+from spinbayes.couplings.defaults import default_scale
 from spinbayes.data.base import Data, Split
 from spinbayes.figures.couplings import coupling_maps, energy_predictions
 from spinbayes.figures.densities import Panel, density_panels
@@ -14,7 +19,43 @@ from spinbayes.intervals import Marginals
 from spinbayes.methods.base import Method
 from spinbayes.methods.gibbs import Gibbs
 from spinbayes.methods.regression import linear_net
+from spinbayes.tasks.base import Task
 from spinbayes.tasks.results import Results
+
+
+class _Couplings(Task):
+    guide = Whitened
+    validates = False
+    provides = (Capability.SPIN_DATA,)
+    local_fields: bool
+
+    def net_arguments(self) -> dict[str, Any]:
+        return super().net_arguments() | {"local_fields": self.local_fields, "fields": self.problem.has_fields}
+
+    def report(self, results: Results, method: Method, data: Data, n_draws: int, foreign: Split | None) -> None:
+        report_couplings(results, method, data, n_draws)
+
+
+class FromEnergies(_Couplings):
+    """Couplings, fields and an intercept, from states and their energies."""
+
+    likelihood = Gaussian
+    requires = (Capability.ISING_NET, Capability.WEIGHT_INTERVALS, Capability.NORMAL_NOISE)
+    local_fields = False
+
+    def prior_scale(self) -> float:
+        return default_scale(self.problem.target_sd)
+
+
+class FromSnapshots(_Couplings):
+    """J/T and h/T, from equilibrium states alone."""
+
+    likelihood = Pseudo
+    requires = (Capability.ISING_NET, Capability.WEIGHT_INTERVALS, Capability.PSEUDOLIKELIHOOD)
+    local_fields = True
+
+    def prior_scale(self) -> float:
+        return default_scale(None)
 
 
 def report_couplings(results: Results, method: Method, data: Data, n_draws: int) -> None:
