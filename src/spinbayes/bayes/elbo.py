@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from pyro import poutine
 from torch import Tensor
-from torch.distributions import Distribution
+from torch.distributions import Distribution, Independent, LowRankMultivariateNormal, MultivariateNormal, Normal
 
 from spinbayes.bayes.densities import Density
-from spinbayes.bayes.guides import Drawn
+from spinbayes.bayes.guides import Drawn, WeightNormal
 
 
 class Trial(NamedTuple):
@@ -33,11 +33,25 @@ def run_trial(model: Callable[..., Tensor], guide: Callable[..., Any], *argument
     return Trial(proposal.nodes["weights"]["fn"], weights["fn"], weights["value"], sites["_RETURN"]["value"], nll)
 
 
+def _is_normal(posterior: Distribution) -> bool:
+    if isinstance(posterior, Independent):
+        return _is_normal(posterior.base_dist)
+    return isinstance(posterior, WeightNormal | Normal | MultivariateNormal | LowRankMultivariateNormal)
+
+
 def divergence(trials: list[Trial]) -> Tensor:
     """KL(posterior ‖ prior), summed over the weights: analytic where that exists, else averaged over the draws."""
     posterior, prior = trials[0].posterior, trials[0].prior
+
+    def averaged(log_prob: Callable[[Tensor], Tensor]) -> Any:
+        return sum(log_prob(trial.weights) for trial in trials) / len(trials)
+
+    try:
+        entropy = posterior.entropy()
+    except NotImplementedError:
+        entropy = -averaged(posterior.log_prob)
     if isinstance(posterior, Drawn) and posterior.log_prior is not None:
-        return -posterior.entropy() - posterior.log_prior
-    if prior.has_expectation:
-        return -posterior.entropy() - prior.expected_log_prob(posterior.mean, posterior.stddev)
-    return -posterior.entropy() - sum(prior.log_prob(trial.weights) for trial in trials) / len(trials)
+        return -entropy - posterior.log_prior
+    if prior.has_expectation and _is_normal(posterior):
+        return -entropy - prior.expected_log_prob(posterior.mean, posterior.stddev)
+    return -entropy - averaged(prior.log_prob)

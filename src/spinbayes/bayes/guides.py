@@ -1,31 +1,59 @@
 """Variational families. Each is a plain `nn.Module`, so Pyro's global parameter store stays empty."""
 
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import pyro.distributions as dist
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from spinbayes.bayes.densities import Density, NormalDensity
+from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.noise import full_normal_like, normal_like
+from spinbayes.bayes.starts import NearPrior, Start
+from spinbayes.capabilities import Capability
 from spinbayes.kernels.launch import suits
 from spinbayes.kernels.mean_field import expand
+from spinbayes.limits import require_memory
+from spinbayes.validation import checked
 
 Link = Literal["exp", "softplus"]
 
+_START = NearPrior()
 
-class _DiagonalNormal(dist.Independent):
+
+class WeightNormal(dist.TorchDistribution):
+    """A normal of [weight]. A subclass gives `stddev`, `rsample` and `entropy`."""
+
+    has_rsample = True
+    support = dist.constraints.real_vector
+    arg_constraints = {}  # noqa: RUF012
+
+    def __init__(self, loc: Tensor) -> None:
+        super().__init__(event_shape=loc.shape, validate_args=False)
+        self.loc = loc
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def variance(self) -> Tensor:
+        return self.stddev.square()
+
+
+class _DiagonalNormal(WeightNormal):
     """A normal whose log sds, or their sum, are already known, and whose draws are cheap."""
 
     def __init__(self, loc: Tensor, scale: Tensor, log_scale: Tensor) -> None:
-        super().__init__(dist.Normal(loc, scale, validate_args=False), 1, validate_args=False)
-        self.log_scale = log_scale
+        super().__init__(loc)
+        self.scale, self.log_scale = scale, log_scale
 
     @property
     def stddev(self) -> Tensor:
-        return self.base_dist.scale
+        return self.scale
 
     @torch.no_grad()
     def sample(self, sample_shape: Any = ()) -> Tensor:
@@ -56,72 +84,201 @@ class Drawn(_DiagonalNormal):
         return self.first_draw.pop() if self.first_draw and not sample_shape else super().rsample(sample_shape)
 
 
-class MeanField(nn.Module):
-    """An independent normal for each weight, with sd = link(rho)."""
+class Guide(nn.Module):
+    """A family of distributions over a model's flat weight vector, of which `SVI` fits one.
 
-    def __init__(self, loc: Tensor, scale: Tensor, link: Link) -> None:
+    A subclass defines `forward`, which returns a torch or Pyro distribution of [weight] with `rsample`, `mean`,
+    `stddev`, and `entropy` or `log_prob`. The KL is analytic where a normal and the prior allow it, and is otherwise
+    estimated from the step's draws.
+
+    Parameters
+    ----------
+    model : the model whose weights are described.
+    start : gives the first `loc` and `scale`, each [weight].
+    link : how `scale` follows from the parameter `rho`, "exp" or "softplus".
+
+    Examples
+    --------
+    >>> class HeavyTailed(Guide):
+    ...     def forward(self):
+    ...         return torch.distributions.StudentT(5.0, self.loc, self.scale)
+    >>> model = BayesianModel(nn.Linear(3, 1), Normal(), Categorical(), (3,), 10)
+    >>> HeavyTailed(model)().sample((5,)).shape
+    torch.Size([5, 4])
+    """
+
+    factorises: ClassVar[bool] = False  # into a normal for each weight, which local and flipout noise assume
+    requires: ClassVar[tuple[Capability, ...]] = (Capability.VARIATIONAL,)
+    provides: ClassVar[tuple[Capability, ...]] = ()
+
+    def __init__(self, model: BayesianModel, start: Start = _START, link: Link = "exp") -> None:
         super().__init__()
+        loc, scale = start(model)
         self.link = link
         self.loc = nn.Parameter(loc)
         self.rho = nn.Parameter(scale.log() if link == "exp" else scale + torch.log(-torch.expm1(-scale)))
 
+    @property
+    def scale(self) -> Tensor:
+        """Positive, [weight]."""
+        return self.rho.exp() if self.link == "exp" else nn.functional.softplus(self.rho)
+
     def forward(self) -> Distribution:
-        if self.link == "exp":
-            return _DiagonalNormal(self.loc, self.rho.exp(), self.rho)
-        scale = nn.functional.softplus(self.rho)
-        return _DiagonalNormal(self.loc, scale, scale.log())
+        raise NotImplementedError
 
     def for_step(self, prior: Density) -> Distribution:
-        """The same distribution, by the quickest way to one step's ELBO."""
+        """The same distribution for one training step, in a form that `pyro.sample` takes."""
+        posterior = self()
+        if isinstance(posterior, dist.Distribution) and not posterior.batch_shape:
+            return posterior
+        return dist.Independent(posterior, len(posterior.batch_shape))
+
+    def _diagonal(self, loc: Tensor) -> _DiagonalNormal:
+        scale = self.scale
+        return _DiagonalNormal(loc, scale, self.rho if self.link == "exp" else scale.log())
+
+
+class MeanField(Guide):
+    """An independent normal for each weight, with mean `loc` and standard deviation `scale`, each [weight].
+
+    Parameters
+    ----------
+    model, start, link : as for `Guide`.
+
+    Examples
+    --------
+    >>> model = BayesianModel(nn.Linear(3, 1), Normal(), Categorical(), (3,), 10)
+    >>> MeanField(model)().stddev.shape
+    torch.Size([4])
+    """
+
+    factorises = True
+
+    def forward(self) -> Distribution:
+        return self._diagonal(self.loc)
+
+    def for_step(self, prior: Density) -> Distribution:
         return Drawn(self.loc, self.rho, prior) if self.link == "exp" and suits(self.loc) else self()
 
 
-class _AffineNormal(dist.TorchDistribution):
-    """centre + root @ z, for a diagonal normal z."""
+class _LowRankNormal(WeightNormal):
+    """A diagonal normal plus sd × (z @ factor), for a standard normal z of [rank]."""
 
-    has_rsample = True
-    support = dist.constraints.real_vector
-    arg_constraints = {}  # noqa: RUF012
-
-    def __init__(self, inner: Distribution, guide: "Whitened") -> None:  # noqa: UP037  # Pyro reads it at once
-        super().__init__(event_shape=inner.event_shape, validate_args=False)
-        self.inner, self.guide = inner, guide
+    def __init__(self, diagonal: _DiagonalNormal, factor: Tensor) -> None:
+        super().__init__(diagonal.mean)
+        self.diagonal, self.factor = diagonal, factor
 
     @property
-    def mean(self) -> Tensor:
-        return self.guide.centre + self.guide.root @ self.inner.mean
+    def stddev(self) -> Tensor:
+        return self.diagonal.stddev * (1 + self.factor.square().sum(dim=0)).sqrt()
 
-    @property
-    def variance(self) -> Tensor:
-        return self.guide.root.square() @ self.inner.variance
+    def _correlated(self, draws: Tensor) -> Tensor:
+        shared = torch.randn_like(draws[..., :1].expand(*draws.shape[:-1], len(self.factor)))
+        return torch.addcmul(draws, self.diagonal.stddev, shared @ self.factor)
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        return self._correlated(self.diagonal.sample(sample_shape))
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
-        return self.guide.centre + self.inner.rsample(sample_shape) @ self.guide.root.T
+        return self._correlated(self.diagonal.rsample(sample_shape))
 
     def entropy(self) -> Tensor:
-        return self.inner.entropy() + self.guide.root.norm(dim=0).log().sum()  # its columns are orthogonal
+        gram = self.factor @ self.factor.T  # by the matrix determinant lemma, [rank, rank] is enough
+        return self.diagonal.entropy() + (gram + torch.eye(len(gram)).to(gram)).logdet() / 2
 
 
-class Whitened(nn.Module):
-    """Mean-field along the principal axes of a given normal, in units of its sds.
+class LowRank(Guide):
+    """A normal whose covariance is diagonal plus low rank, so that weights can be correlated along a few directions.
+
+    The covariance is S (1 + FᵀF) S, where S is diag(`scale`) and F is a learned [rank, weight]. F starts at 0.
+
+    Parameters
+    ----------
+    model, start, link : as for `Guide`.
+    rank : how many directions. Time and memory grow as rank × weights.
+
+    Examples
+    --------
+    >>> model = BayesianModel(nn.Linear(3, 1), Normal(), Categorical(), (3,), 10)
+    >>> LowRank(model, rank=2)().sample((5,)).shape
+    torch.Size([5, 4])
+    """
+
+    @checked
+    def __init__(self, model: BayesianModel, start: Start = _START, link: Link = "exp", rank: PositiveInt = 4) -> None:
+        size = model.network.size
+        require_memory(40 * rank * size, f"a guide of rank {rank:,} on {size:,} weights", "Lower guide.rank.")
+        super().__init__(model, start, link)
+        self.factor = nn.Parameter(self.loc.new_zeros(rank, size))
+        # Adam moves every entry at one rate. With this gain a whole direction grows alike in a network of any size.
+        self.gain = min(10, 100 / math.sqrt(size))
+
+    def forward(self) -> Distribution:
+        return _LowRankNormal(self._diagonal(self.loc), self.gain * self.factor)
+
+
+class _AffineNormal(WeightNormal):
+    """centre + root @ z, for a diagonal normal z."""
+
+    def __init__(self, inner: _DiagonalNormal, centre: Tensor, root: Tensor) -> None:
+        super().__init__(centre + root @ inner.mean)
+        self.inner, self.centre, self.root = inner, centre, root
+
+    @property
+    def stddev(self) -> Tensor:
+        return (self.root.square() @ self.inner.variance).sqrt()
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        return self.centre + self.inner.rsample(sample_shape) @ self.root.T
+
+    def entropy(self) -> Tensor:
+        return self.inner.entropy() + self.root.norm(dim=0).log().sum()  # its columns are orthogonal
+
+
+class _Standard(Start):
+    def __call__(self, model: BayesianModel) -> tuple[Tensor, Tensor]:
+        return torch.zeros_like(model.prior_scale), torch.ones_like(model.prior_scale)
+
+
+class Whitened(Guide):
+    """Mean-field along the principal axes of a given normal, in units of its standard deviations.
 
     Couplings are correlated, so mean-field in the weights themselves would give intervals that are far too narrow.
+    `SVI` aligns this guide with the closed form under a normal prior.
+
+    Parameters
+    ----------
+    model : a model of couplings. The guide holds a [weight, weight] matrix.
+    start, link : not used. It starts as the normal that it is aligned with, and its link is "exp".
+
+    Examples
+    --------
+    >>> guide = Whitened(BayesianModel(nn.Linear(1, 1), Normal(), Gaussian(1.0), (1,), 10))
+    >>> guide.align(torch.zeros(2), torch.tensor([[4.0, 1.0], [1.0, 9.0]]))
+    >>> guide().stddev.detach().round(decimals=3)
+    tensor([2., 3.])
     """
+
+    requires = (*Guide.requires, Capability.ISING_NET)
+    provides = (Capability.WEIGHT_INTERVALS,)
 
     GAIN = 10  # a unit here is one posterior sd, of which the mean may have to cross several
     centre: Tensor  # [weight]
     root: Tensor  # [weight, weight]
 
-    def __init__(self, like: Tensor) -> None:
-        super().__init__()
-        self.loc, self.rho = nn.Parameter(torch.zeros_like(like)), nn.Parameter(torch.zeros_like(like))
-        self.register_buffer("centre", torch.zeros_like(like))
-        self.register_buffer("root", like.new_zeros(len(like), len(like)))
+    def __init__(self, model: BayesianModel, start: Start = _START, link: Link = "exp") -> None:
+        size = model.network.size
+        require_memory(64 * size**2, f"SVI on {size:,} couplings", "Use fewer spins, or method=exact.")
+        super().__init__(model, _Standard(), "exp")
+        self.register_buffer("centre", self.loc.new_zeros(size))
+        self.register_buffer("root", self.loc.new_zeros(size, size))
 
     def align(self, mean: Tensor, covariance: Tensor) -> None:
+        """Takes its axes and units from the normal with this [weight] and [weight, weight]."""
         variances, axes = torch.linalg.eigh(covariance)
         self.centre.copy_(mean)
         self.root.copy_(axes * variances.clamp(min=1e-15 * variances.max()).sqrt())
 
     def forward(self) -> Distribution:
-        return _AffineNormal(_DiagonalNormal(self.GAIN * self.loc, self.rho.exp(), self.rho), self)
+        return _AffineNormal(self._diagonal(self.GAIN * self.loc), self.centre, self.root)

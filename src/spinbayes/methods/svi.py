@@ -12,13 +12,12 @@ from torch import Tensor
 
 from spinbayes.bayes.elbo import divergence, run_trial
 from spinbayes.bayes.estimators import Estimator, EstimatorName
-from spinbayes.bayes.guides import Link, MeanField, Whitened
+from spinbayes.bayes.guides import Guide, Link, MeanField, Whitened
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.starts import NearPrior, Start
 from spinbayes.couplings.gaussian import fit_gaussian
 from spinbayes.data.base import Split
 from spinbayes.intervals import Marginals
-from spinbayes.limits import require_memory
 from spinbayes.methods.descent import Descent, Schedule, Terms, full_precision
 from spinbayes.methods.regression import Regression
 from spinbayes.nets.hamiltonian import LinearIsing
@@ -32,7 +31,7 @@ class SVI(Descent):
     """
 
     tasks = ("phases", "classes", "energies")
-    posterior: MeanField | Whitened
+    posterior: Guide
 
     @checked
     def __init__(
@@ -52,11 +51,9 @@ class SVI(Descent):
         self.particles, self.scale_learning_rate = particles, scale_learning_rate
         self.kl_weight, self.kl_warm_up = kl_weight, kl_warm_up
         if isinstance(model.network.module, LinearIsing):
-            size = model.network.size
-            require_memory(64 * size**2, f"SVI on {size:,} couplings", "Use fewer spins, or method=exact.")
-            self.posterior = Whitened(model.prior_scale)
+            self.posterior = Whitened(model, start, link)
         else:
-            self.posterior = MeanField(*start(model), link)
+            self.posterior = MeanField(model, start, link)
         self.estimator = Estimator(estimator, model.network, model.input_shape)
 
     def setup(self, stage: str) -> None:
@@ -72,9 +69,8 @@ class SVI(Descent):
             self.posterior.align(*map(torch.from_numpy, (regression.prior_mean + normal.mean, normal.covariance())))
 
     def objective(self, inputs: Tensor, targets: Tensor, step: int) -> Terms:
-        family = self.posterior
         with full_precision(self.device):
-            posterior = family.for_step(self.model.weight_prior()) if isinstance(family, MeanField) else family()
+            posterior = self.posterior.for_step(self.model.weight_prior())
             predict = partial(self.estimator, posterior.mean, posterior.stddev)
 
         def guide(*_: Any) -> None:
