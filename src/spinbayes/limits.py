@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import joblib
 import psutil
 
 from spinbayes.errors import UserError
@@ -44,6 +43,8 @@ def usable_memory() -> int:
 @cache
 def usable_cores() -> int:
     """Under the process's affinity and its cgroup's quota."""
+    import joblib  # slow to import, and the closed form has no use for it
+
     return joblib.cpu_count()
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special, stats
+import scipy  # its optimize and stats are slow to import, and load when they are first used
+from scipy import linalg, special
 
 from spinbayes.couplings.statistics import NOISE_FLOOR, Centred, Statistics
 from spinbayes.intervals import TAILS, Marginals
@@ -74,7 +75,7 @@ class GaussianPosterior:
     def density(self, index: int, grid: np.ndarray) -> np.ndarray:
         """The marginal density of one weight on [point]."""
         means, sds = self.components(np.eye(1, len(self.basis), index))
-        return stats.norm.pdf(grid[:, None], means, sds) @ self.probabilities
+        return scipy.stats.norm.pdf(grid[:, None], means, sds) @ self.probabilities
 
     def sample(self, count: int, generator: np.random.Generator) -> np.ndarray:
         """[draw, weight]."""
@@ -193,4 +194,4 @@ def _best_scale(spectrum: _Spectrum, noise_variance: float | None, log_sd_range:
 
     start = [log_spread - math.log(2 * len(spectrum.basis)) / 2, log_spread - 0.35]  # half signal, half noise
     bounds = [(log_sd_range[0], log_spread + 10), tuple(log_sd_range)]
-    return math.exp(optimize.minimize(loss, start, bounds=bounds, method="SLSQP").x[0])
+    return math.exp(scipy.optimize.minimize(loss, start, bounds=bounds, method="SLSQP").x[0])
