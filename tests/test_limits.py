@@ -23,7 +23,7 @@ from spinbayes.api import Categorical, Marginals, UserError, load_run
 from spinbayes.data.images import FILES, Images
 from spinbayes.gathering import concatenated
 from spinbayes.methods.chains import judge_chains
-from spinbayes.metrics.uncertainty import MAX_KEPT_DRAWS
+from spinbayes.bayes.predictive import MAX_KEPT_DRAWS
 from spinbayes.reading.collection import read_collections
 
 GB = 2**30

@@ -14,7 +14,7 @@ from helpers import SMALL, TINY, assert_same_weights, stopping_at
 from spinbayes import signals
 from spinbayes.cli.training import callbacks, saving
 from spinbayes.couplings import gibbs
-from spinbayes.methods.laplace import Laplace
+from spinbayes.methods.laplace import LaplaceApproximation
 from spinbayes.store.folder import RunFolder
 
 RING = "data=ising1d data.size=6 data.n_train=60"

@@ -1,4 +1,4 @@
-_target_: spinbayes.methods.nuts.Nuts
+_target_: spinbayes.methods.nuts.NUTS
 chains: 4
 draws: 1000  # kept from each chain
 warm_up: 300

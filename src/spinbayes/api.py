@@ -12,7 +12,7 @@ from spinbayes.methods.base import Method
 from spinbayes.methods.ensemble import Ensemble
 from spinbayes.methods.map import MAP
 from spinbayes.methods.svi import SVI
-from spinbayes.metrics.uncertainty import Predictive
+from spinbayes.bayes.predictive import Predictive
 
 __all__ = [
     "MAP",

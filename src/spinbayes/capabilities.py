@@ -21,6 +21,7 @@ class Capability(Enum):
     CLASSES = "a likelihood of classes"
     NUMBERS = "a likelihood of numbers"
     NORMAL_NOISE = "a Gaussian likelihood"
+    FISHER = "a likelihood that gives its Fisher information"
     PSEUDOLIKELIHOOD = "the pseudolikelihood of snapshots"
     TRUE_LIKELIHOOD = "a true likelihood, where the pseudolikelihood counts each pair twice"
 

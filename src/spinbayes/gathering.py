@@ -38,6 +38,21 @@ class Rows:
         return self._block[: self._count].clone()
 
 
+class Thinned:
+    """Keeps an evenly spaced `room` of however many tensors it is given, or fewer. `room` is even, or holds all."""
+
+    def __init__(self, room: int) -> None:
+        self.rows, self.room, self.stride, self.count = Rows(), room, 1, 0
+
+    def add(self, value: Tensor) -> None:
+        if self.count % self.stride == 0:
+            if len(self.rows) == self.room:  # an even number, so the doubled stride also falls on this one
+                self.rows.keep_every_other()
+                self.stride *= 2
+            self.rows.extend(value[None])
+        self.count += 1
+
+
 def concatenated(parts: Iterable[Tensor]) -> Tensor:
     """`torch.cat` of parts that are computed one at a time."""
     rows = Rows()

@@ -1,23 +1,44 @@
 """How a network's outputs explain the targets."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
+import numpy as np
 import pyro.distributions as dist
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
+from spinbayes.bayes.predictive import Predictive, RegressionPredictive
+from spinbayes.capabilities import Capability
+from spinbayes.errors import UserError
+from spinbayes.intervals import TAILS
 from spinbayes.metrics.classification import classification_scores
-from spinbayes.metrics.uncertainty import Predictive
 from spinbayes.validation import checked
 
 
 class Likelihood(nn.Module):
+    """The base of every likelihood. For one of numbers, derive from `AdditiveNoise` instead.
+
+    >>> Categorical()(torch.zeros(5, 3)).batch_shape
+    torch.Size([5])
+    """
+
+    provides: ClassVar[tuple[Capability, ...]] = (Capability.TRUE_LIKELIHOOD,)
+
     def forward(self, outputs: Tensor) -> Distribution:
         """The distribution of the targets, with batch shape [input], given [input, output]."""
+        raise NotImplementedError
+
+    def as_targets(self, targets: Tensor, n_outputs: int) -> Tensor:
+        """In the shape and type that `forward`'s distribution takes. Any other would be broadcast in silence."""
+        return targets
+
+    def predictive(self, draws: Iterable[Tensor]) -> Any:
+        """From outputs [draw, input, output], or from one [input, output] at a time."""
         raise NotImplementedError
 
     def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
@@ -29,11 +50,25 @@ class Likelihood(nn.Module):
         raise NotImplementedError
 
 
-class Categorical(Likelihood):
-    """Outputs are logits. A single output is the logit of class 1 against class 0.
+def _with_columns(targets: Tensor, count: int, meaning: str) -> Tensor:
+    """[input] for one column, else [input, column]."""
+    if targets.shape[1:] not in ([(), (1,)] if count == 1 else [(count,)]):
+        expected = "(n,) or (n, 1)" if count == 1 else f"(n, {count})"
+        raise UserError(f"expected targets of shape {expected}, {meaning}, and got {tuple(targets.shape)}")
+    return targets.flatten() if count == 1 else targets
 
-    `normalisation="softplus"` divides softplus outputs by their sum (Shridhar et al., arXiv:1806.05978).
+
+class Categorical(Likelihood):
+    """For labels 0, 1, 2, …, shaped [input]. Outputs are logits; a single one is that of class 1 against class 0.
+
+    Args:
+        normalisation: "softplus" divides softplus outputs by their sum (Shridhar et al., arXiv:1806.05978).
+
+    >>> Categorical().predictive(torch.zeros(10, 1, 4)).mean.tolist()
+    [[0.25, 0.25, 0.25, 0.25]]
     """
+
+    provides = (*Likelihood.provides, Capability.CLASSES, Capability.FISHER)
 
     @checked
     def __init__(self, normalisation: Literal["softmax", "softplus"] = "softmax") -> None:
@@ -52,13 +87,21 @@ class Categorical(Likelihood):
     def forward(self, outputs: Tensor) -> Distribution:
         return dist.Categorical(logits=self.log_probabilities(outputs), validate_args=False)
 
+    def as_targets(self, targets: Tensor, n_outputs: int) -> Tensor:
+        given, n_classes = _with_columns(targets, 1, "with a label for each input"), max(n_outputs, 2)
+        labels = given.long()
+        if (wrong := labels.clamp(0, n_classes - 1) != given).any():
+            raise UserError(
+                f"expected labels from 0 to {n_classes - 1}, since the network has {n_outputs} "
+                f"output{'s' * (n_outputs > 1)}, and got {given[wrong][0].item():g}"
+            )
+        return labels
+
     def whitened(self, outputs: Tensor) -> Tensor:
         log_probabilities = self.log_probabilities(outputs)
         return (log_probabilities.detach() / 2).exp() * log_probabilities
 
     def predictive(self, draws: Iterable[Tensor]) -> Predictive:
-        """From outputs [draw, input, output], or from one [input, output] at a time."""
-
         def normalised(outputs: Tensor) -> Tensor:
             return self.log_probabilities(outputs.cpu().double())
 
@@ -68,34 +111,129 @@ class Categorical(Likelihood):
         return classification_scores(self.predictive(draws).log_mean, targets.cpu())
 
 
-class Gaussian(Likelihood):
-    """The target is the one output plus normal noise. With no `noise_variance`, or 0, the method infers it."""
+class AdditiveNoise(Likelihood):
+    """The base of likelihoods of numbers: target = centre + unit × output + noise. A subclass writes `distribution`.
+
+    Targets are [input], or [input, output] for several outputs.
+
+    Args:
+        noise_variance: in the targets' units. With None, or 0, the method infers it for each output.
+        centre, unit: the mean and sd of targets that are not of order 1, as a network's outputs are.
+
+    >>> Gaussian(noise_variance=1.0, centre=100, unit=10)(torch.tensor([[0.5]])).mean.tolist()
+    [105.0]
+    """
+
+    provides = (*Likelihood.provides, Capability.NUMBERS)
+    log_sd: nn.Parameter | None  # over `unit`, [output]; there only for a method that learns or samples it
 
     @checked
-    def __init__(self, noise_variance: NonNegativeFloat | None = None) -> None:
+    def __init__(
+        self, noise_variance: NonNegativeFloat | None = None, centre: float = 0.0, unit: PositiveFloat = 1.0
+    ) -> None:
         super().__init__()
-        self.known_variance = noise_variance or None
-        # A buffer would follow the module to Apple's GPUs, which have no float64.
+        self.known_variance, self.centre, self.unit = noise_variance or None, centre, unit
+        # A solver fills it in. A buffer would follow the module to Apple's GPUs, which have no float64.
         self.variance = torch.tensor(noise_variance or math.nan, dtype=torch.float64)
+        self.register_parameter("log_sd", None)
+
+    def distribution(self, mean: Tensor, sd: Tensor) -> Distribution:
+        """Of each target by itself, with this mean and standard deviation."""
+        raise NotImplementedError
 
     @property
-    def sd(self) -> float:
-        return math.sqrt(self.variance)
+    def sd(self) -> Tensor:
+        """A scalar, or [output] where several are inferred."""
+        return self.variance.sqrt() if self.log_sd is None else (self.unit * self.log_sd.exp()).squeeze(0)
 
-    def forward(self, outputs: Tensor) -> Distribution:
-        return dist.Normal(outputs.squeeze(-1), self.sd, validate_args=False)
+    @property
+    def noise_variance(self) -> float:
+        """The mean over the outputs."""
+        return self.sd.square().mean().item()
+
+    def means(self, outputs: Tensor) -> Tensor:
+        """[..., output] → the noiseless targets. Far from 0, they need more digits than the network has."""
+        outputs = outputs.squeeze(-1)
+        return outputs if (self.centre, self.unit) == (0, 1) else self.centre + self.unit * outputs.double()
+
+    def forward(self, outputs: Tensor, sd: Tensor | None = None) -> Distribution:
+        means = self.means(outputs)
+        each = self.distribution(means, (self.sd if sd is None else sd).to(means))
+        return each if outputs.shape[-1] == 1 else dist.Independent(each, 1, validate_args=False)
+
+    def as_targets(self, targets: Tensor, n_outputs: int) -> Tensor:
+        targets = _with_columns(targets, n_outputs, "with a column for each of the network's outputs")
+        return targets if targets.is_floating_point() else targets.double()
+
+    def standard_cdf(self, values: Tensor) -> Tensor:
+        """Of noise with an sd of 1. Many of torch's distributions have no `cdf`, so the density is integrated."""
+        return torch.from_numpy(np.interp(values.numpy(), *self._integral))
+
+    @cached_property
+    def _integral(self) -> tuple[np.ndarray, np.ndarray]:
+        edges = torch.linspace(-10, 10, 8_001, dtype=torch.float64).sinh()
+        standard = self.distribution(edges.new_zeros(()), edges.new_ones(()))
+        mass = standard.log_prob(edges[:-1] + edges.diff() / 2).exp() * edges.diff()
+        return edges[1:].numpy(), (mass.cumsum(0) / mass.sum()).numpy()
+
+    def predictive(self, draws: Iterable[Tensor]) -> RegressionPredictive:
+        if (sd := self.sd.detach().cpu().double()).isnan().any():
+            raise UserError("this likelihood has not inferred its noise. Use the fitted method's own predict().")
+        return RegressionPredictive((self.means(draw.cpu().double()) for draw in draws), sd, self.standard_cdf)
 
     def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
-        return {"nll": _predictive_nll(map(self, draws), targets)}
+        return self.scored_predictive(draws, targets)[1]
 
-    def whitened(self, outputs: Tensor) -> Tensor:
-        return outputs / self.sd
+    @torch.no_grad()
+    def scored_predictive(
+        self, draws: Iterable[Tensor], targets: Tensor
+    ) -> tuple[RegressionPredictive, dict[str, float]]:
+        """From one pass over the draws. Coverage is that of the 95% interval."""
+        targets, density = targets.cpu(), _MeanDensity()
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *_: Any) -> None:
+        def counted() -> Iterator[Tensor]:
+            for draw in draws:
+                density.add(self(draw.cpu().double()).log_prob(targets))
+                yield draw
+
+        predictive = self.predictive(counted())
+        below = predictive.cdf(targets)
+        return predictive, {
+            "rmse": (predictive.mean - targets).square().mean().sqrt().item(),
+            "coverage": ((below >= TAILS[0]) & (below <= TAILS[1])).double().mean().item(),
+            "nll": density.nll,
+        }
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *others: Any) -> None:
+        super()._save_to_state_dict(destination, prefix, *others)
         destination[f"{prefix}variance"] = self.variance
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         self.variance.copy_(state_dict.pop(f"{prefix}variance", self.variance))
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
+
+class Gaussian(AdditiveNoise):
+    """Normal noise on targets shaped [input], or [input, output] for several outputs.
+
+    Args:
+        noise_variance: in the targets' units. With None, or 0, the method infers it for each output.
+        centre, unit: the mean and sd of targets that are not of order 1, as a network's outputs are.
+
+    >>> Gaussian(noise_variance=0.25).sd.item()
+    0.5
+    """
+
+    provides = (*AdditiveNoise.provides, Capability.NORMAL_NOISE, Capability.FISHER)
+
+    def distribution(self, mean: Tensor, sd: Tensor) -> Distribution:
+        return dist.Normal(mean, sd, validate_args=False)
+
+    def standard_cdf(self, values: Tensor) -> Tensor:
+        return torch.special.ndtr(values)
+
+    def whitened(self, outputs: Tensor) -> Tensor:
+        return outputs * (self.unit / self.sd).to(outputs)
 
 
 class _Spins(dist.Bernoulli):
@@ -107,18 +245,39 @@ class _Spins(dist.Bernoulli):
 
 
 class Pseudo(Likelihood):
-    """Besag's pseudolikelihood: each spin given the others. The outputs are the local fields over T."""
+    """Besag's pseudolikelihood: each spin given the others. The outputs are the local fields over T.
+
+    The targets are the spins themselves, ±1 in [state, spin]. Predictions are [state, spin, down or up].
+
+    >>> Pseudo().predictive(torch.zeros(3, 1, 2)).mean.tolist()
+    [[[0.5, 0.5], [0.5, 0.5]]]
+    """
+
+    provides = (Capability.PSEUDOLIKELIHOOD,)
 
     def forward(self, outputs: Tensor) -> Distribution:
         return _Spins(logits=2 * outputs, validate_args=False).to_event(1)
 
+    def predictive(self, draws: Iterable[Tensor]) -> Predictive:
+        return Predictive(torch.stack([-draw, draw], dim=-1).cpu().double().log_softmax(dim=-1) for draw in draws)
+
     def scores(self, draws: Iterable[Tensor], targets: Tensor) -> dict[str, float]:
         """For one spin given the others."""
-        return {"nll": _predictive_nll((self(draw).base_dist for draw in draws), targets)}
+        density = _MeanDensity()
+        for draw in draws:
+            density.add(self(draw).base_dist.log_prob(targets.cpu()))
+        return {"nll": density.nll}
 
 
-def _predictive_nll(under_draws: Iterable[Distribution], targets: Tensor) -> float:
-    targets, log_total, count = targets.cpu(), torch.tensor(-math.inf), 0
-    for distribution in under_draws:
-        log_total, count = distribution.log_prob(targets).logaddexp(log_total), count + 1
-    return math.log(count) - log_total.mean().item()
+class _MeanDensity:
+    """Of each target, over posterior draws that come one at a time."""
+
+    def __init__(self) -> None:
+        self.log_total, self.count = torch.tensor(-math.inf), 0
+
+    def add(self, log_density: Tensor) -> None:
+        self.log_total, self.count = log_density.logaddexp(self.log_total), self.count + 1
+
+    @property
+    def nll(self) -> float:
+        return math.log(self.count) - self.log_total.mean().item()

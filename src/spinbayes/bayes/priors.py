@@ -10,6 +10,7 @@ from torch import Tensor
 
 from spinbayes.bayes import densities
 from spinbayes.bayes.network import Network
+from spinbayes.capabilities import Capability
 from spinbayes.errors import UserError
 from spinbayes.validation import STRICT_NUMBERS
 
@@ -18,26 +19,45 @@ Fraction = Annotated[float, Field(gt=0, lt=1)]
 
 @dataclass(config=STRICT_NUMBERS)
 class Prior:
-    """`scale` is each weight's standard deviation, whatever the family. None means √(2/fan-in), layer by layer."""
+    """The base of every prior. A subclass writes `density`.
+
+    Args:
+        scale: each weight's standard deviation, whatever the family. None means √(2/fan-in), layer by layer.
+
+    >>> network = BayesianModel(nn.Linear(8, 1), Normal(), Gaussian(), (8,), 100).network
+    >>> Prior().layer_scales(network)
+    [0.5]
+    """
 
     scale: PositiveFloat | None = None
-    has_density: ClassVar[bool] = True
+    provides: ClassVar[tuple[Capability, ...]] = (Capability.DENSITY, Capability.MODE)
 
     def layer_scales(self, network: Network) -> list[float]:
         return [self.scale or math.sqrt(2 / layer.fan_in) for layer in network.layers]
 
     def density(self, scale: Tensor, network: Network) -> densities.Density:
         """The distribution of the weight vector, given each weight's scale, [weight]."""
-        raise UserError(f"the {type(self).__name__} prior has no density to differentiate; use method=gibbs")
+        raise NotImplementedError
 
     def levels(self) -> np.ndarray:
         """For a mixture of normals in unknown shares: their sds over `scale`, rising."""
-        raise UserError(f"method=gibbs cannot sample the {type(self).__name__} prior")
+        raise NotImplementedError
 
 
 @dataclass(config=STRICT_NUMBERS)
 class Normal(Prior):
+    """Independent normal weights.
+
+    Args:
+        scale: their sd; None means √(2/fan-in).
+        mean: a number, or one for each weight.
+
+    >>> Normal(scale=0.5)
+    Normal(scale=0.5, mean=0.0)
+    """
+
     mean: float | list[float] = 0.0
+    provides: ClassVar = (*Prior.provides, Capability.NORMAL_PRIOR, Capability.NORMAL_MIXTURE)
 
     def mean_vector(self, network: Network) -> np.ndarray:
         if isinstance(self.mean, list) and len(self.mean) != network.size:
@@ -53,12 +73,31 @@ class Normal(Prior):
 
 @dataclass(config=STRICT_NUMBERS)
 class Laplace(Prior):
+    """Independent double-exponential weights, as in the lasso. The method of that name is `LaplaceApproximation`.
+
+    Args:
+        scale: their sd; None means √(2/fan-in).
+
+    >>> Laplace(scale=0.5)
+    Laplace(scale=0.5)
+    """
+
     def density(self, scale: Tensor, network: Network) -> densities.Density:
         return densities.LaplaceDensity(scale / math.sqrt(2))
 
 
 @dataclass(config=STRICT_NUMBERS)
 class StudentT(Prior):
+    """Independent weights with heavy tails.
+
+    Args:
+        scale: their sd; None means √(2/fan-in).
+        df: the degrees of freedom, above 2.
+
+    >>> StudentT(df=3)
+    StudentT(scale=None, df=3.0)
+    """
+
     df: Annotated[float, Field(gt=2)] = 4.0  # the standard deviation is finite only above 2
 
     def density(self, scale: Tensor, network: Network) -> densities.Density:
@@ -67,10 +106,19 @@ class StudentT(Prior):
 
 @dataclass(config=STRICT_NUMBERS)
 class ScaleMixture(Prior):
-    """A wide and a narrow normal (Blundell et al., arXiv:1505.05424)."""
+    """A wide and a narrow normal (Blundell et al., arXiv:1505.05424).
+
+    Args:
+        scale: the mixture's sd; None means √(2/fan-in).
+        wide_share: the wide normal's share.
+        narrow_ratio: the narrow sd over the wide one.
+
+    >>> ScaleMixture(wide_share=0.1).narrow_ratio
+    0.25
+    """
 
     wide_share: Fraction = 0.5
-    narrow_ratio: Fraction = 0.25  # the narrow sd over the wide one
+    narrow_ratio: Fraction = 0.25
 
     def density(self, scale: Tensor, network: Network) -> densities.Density:
         wide = scale / math.sqrt(self.wide_share + (1 - self.wide_share) * self.narrow_ratio**2)
@@ -79,9 +127,18 @@ class ScaleMixture(Prior):
 
 @dataclass(config=STRICT_NUMBERS)
 class Hierarchical(Prior):
-    """Normal weights with an unknown weight decay α for each layer. α is Gamma with this shape and mean 1/scale²."""
+    """Normal weights with an unknown weight decay α for each layer, which is integrated out.
+
+    Args:
+        scale: α has the mean 1/scale²; None means √(2/fan-in).
+        shape: of α's Gamma distribution. Less is vaguer.
+
+    >>> Hierarchical(shape=0.5)
+    Hierarchical(scale=None, shape=0.5)
+    """
 
     shape: PositiveFloat = 1.0
+    provides: ClassVar = (Capability.DENSITY,)  # it peaks where all weights are 0
 
     def density(self, scale: Tensor, network: Network) -> densities.Density:
         return densities.HierarchicalDensity(scale, [layer.span for layer in network.layers], self.shape)
@@ -89,9 +146,16 @@ class Hierarchical(Prior):
 
 @dataclass(config=STRICT_NUMBERS)
 class SpikeSlab(Prior):
-    """Each weight is exactly 0, or normal with sd `scale`. The share that is 0 has a uniform prior."""
+    """Each weight is exactly 0, or normal. The share that is 0 has a uniform prior. For `Gibbs`.
 
-    has_density: ClassVar[bool] = False
+    Args:
+        scale: the sd of those that are not 0.
+
+    >>> SpikeSlab(scale=2).levels().tolist()
+    [0.0, 1.0]
+    """
+
+    provides: ClassVar = (Capability.NORMAL_MIXTURE,)
 
     def levels(self) -> np.ndarray:
         return np.array([0.0, 1.0])
@@ -99,9 +163,16 @@ class SpikeSlab(Prior):
 
 @dataclass(config=STRICT_NUMBERS)
 class Ard(Prior):
-    """Each weight has an sd of its own, one of four from `scale`/1000 to `scale`, so none is ever certainly 0."""
+    """Each weight has an sd of its own, one of four, so none is ever certainly 0. For `Gibbs`.
 
-    has_density: ClassVar[bool] = False
+    Args:
+        scale: the largest of the four.
+
+    >>> Ard(scale=2).levels().round(3).tolist()
+    [0.001, 0.01, 0.1, 1.0]
+    """
+
+    provides: ClassVar = (Capability.NORMAL_MIXTURE,)
 
     def levels(self) -> np.ndarray:
         return np.geomspace(1e-3, 1, 4)

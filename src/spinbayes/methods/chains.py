@@ -41,6 +41,10 @@ def judge_chains(series: np.ndarray) -> Convergence:
     return Convergence(float(max(r_hats, default=1)), float(min(sizes)))
 
 
+def _carry_on(done: int, total: int) -> None:
+    """At a pause that nobody watches."""
+
+
 class Chains(OnePass):
     """A sampler that pauses often. A checkpoint made in a pause holds its `progress`, from which it can go on."""
 
@@ -50,7 +54,7 @@ class Chains(OnePass):
         super().__init__(model)
         self.register_buffer("chains", model.prior_scale.new_zeros(chains, draws, model.network.size))
         self.progress: dict[str, Any] | None = None  # tensors and plain values, while it is under way
-        self.on_pause: Callable[[int, int], None] = lambda done, total: None
+        self.on_pause: Callable[[int, int], None] = _carry_on
         self._convergence: Convergence | None = None
 
     def sample(self, train: Split) -> Iterator[tuple[int, int]]:
@@ -71,6 +75,9 @@ class Chains(OnePass):
         """Evenly spaced through every chain."""
         pooled = self.chains.flatten(0, 1)
         return (pooled[row] for row in torch.linspace(0, len(pooled) - 1, min(n_draws, len(pooled))).round().long())
+
+    def chain_draws(self, n_draws: int) -> Tensor:
+        return self.chains
 
     def marginals(self) -> Marginals:
         return Marginals.of_draws(self.chains.flatten(0, 1).cpu().numpy())

@@ -1,6 +1,7 @@
 """What the methods that train by stochastic gradient descent share."""
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
@@ -10,12 +11,12 @@ from torch import Tensor
 
 from spinbayes.bayes.likelihoods import Categorical
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.data.base import Batch
+from spinbayes.data.base import Batch, Split
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
 
 Schedule = Literal["cosine", "constant"]
-Terms = dict[str, Tensor]  # scalars per datum: "loss", and whatever else is worth logging
+Terms = dict[str, Tensor]
 
 STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
 
@@ -26,14 +27,36 @@ def full_precision(device: torch.device) -> AbstractContextManager[Any]:
 
 
 class Descent(Method):
-    """Minimises `objective` with Adam."""
+    """The base of the methods that minimise an `objective` with Adam. A noise that is unknown becomes a parameter.
 
-    def __init__(self, model: BayesianModel, learning_rate: float, schedule: Schedule) -> None:
+    Args:
+        model: it is copied.
+        learning_rate: None takes 1/√weights, within 0.003 and 0.03.
+        schedule: "cosine" or "constant".
+
+    >>> MAP(BayesianModel(nn.Linear(99, 100), Normal(), Categorical(), (99,), 500)).learning_rate
+    0.01
+    """
+
+    def __init__(self, model: BayesianModel, learning_rate: float | None = None, schedule: Schedule = "cosine") -> None:
         super().__init__(model)
-        self.learning_rate, self.schedule = learning_rate, schedule
+        self.learning_rate = learning_rate or min(max(1 / math.sqrt(model.network.size), 3e-3), 3e-2)
+        self.schedule, self.steps = schedule, math.inf
+        self.model.learn_noise()
 
     def objective(self, inputs: Tensor, targets: Tensor, step: int) -> Terms:
+        """Scalars per datum for a batch: "loss", and whatever else is worth logging."""
         raise NotImplementedError
+
+    def resolved_options(self) -> dict[str, Any]:
+        return {"learning_rate": self.learning_rate}
+
+    def prepare(self, train: Callable[[], Split]) -> None:
+        self.model.centre_on(train)
+
+    def on_train_end(self) -> None:
+        if not self.solved:
+            self.solve(self.training_split())
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.parameters()), "lr": self.learning_rate}]
@@ -68,8 +91,11 @@ class Descent(Method):
         # Lightning refuses to clip for a fused optimiser under mixed precision.
         fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
         optimiser = torch.optim.Adam(self.parameter_groups(), fused=fused)
+        steps = self.trainer.estimated_stepping_batches
+        for method in self.modules():  # an ensemble's members have no trainer to ask
+            if isinstance(method, Descent) and steps > 0:
+                method.steps = steps
         if self.schedule == "constant":
             return optimiser
-        steps = self.trainer.estimated_stepping_batches
         decay = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: (1 + math.cos(math.pi * step / steps)) / 2)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": decay, "interval": "step"}}

@@ -1,7 +1,7 @@
 """The Laplace approximation: a normal at the posterior's mode, with the Gauss-Newton curvature there."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -11,13 +11,13 @@ from scipy import optimize
 from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.bayes.network import Parameters
-from spinbayes.bayes.priors import Normal
+from spinbayes.bayes.network import Parameters, evaluating
+from spinbayes.capabilities import Capability
 from spinbayes.data.base import Split
 from spinbayes.errors import UserError
 from spinbayes.gathering import concatenated
 from spinbayes.intervals import Marginals
-from spinbayes.methods.base import blocks
+from spinbayes.methods.base import Function, blocks
 from spinbayes.methods.descent import Schedule
 from spinbayes.methods.map import MAP
 from spinbayes.methods.regression import prior_mean
@@ -27,15 +27,26 @@ MAX_WEIGHTS = 5_000  # in the covariance matrix
 SMALL_NETWORK = 2_000
 
 
-class Laplace(MAP):
-    """Covers all the weights of a small network, or the last layer of a large one.
+class LaplaceApproximation(MAP):
+    """A normal at the mode, over all the weights of a small network or the last layer of a large one.
 
     It predicts with the network linearised at the mode, which is the model that its curvature belongs to (Immer et
-    al., arXiv:2008.08400). `tune_scale` rescales the prior to the greatest evidence once the mode is found; by default
-    it does so unless the prior's scale was given.
+    al., arXiv:2008.08400).
+
+    Args:
+        model: with a `Normal` prior.
+        subset: "all", "last_layer", or "auto" for all of up to 2,000 weights.
+        tune_scale: rescales the prior to the greatest evidence once the mode is found. None does so unless the prior's
+            scale was given.
+        learning_rate, schedule: as for `MAP`.
+
+    >>> x = torch.tensor([[-1.0], [1.0]]).repeat(50, 1)
+    >>> model = BayesianModel(nn.Linear(1, 1), Normal(10), Gaussian(1.0), input_shape=(1,), n_data=100)
+    >>> LaplaceApproximation(model).fit(x, x, steps=20).marginals().sd.astype(float).round(3).tolist()
+    [0.1, 0.1]
     """
 
-    priors = (Normal,)
+    requires = (*MAP.requires, Capability.NORMAL_PRIOR, Capability.FISHER)
     root: Tensor  # of the covariance, [covered weight, covered weight]
     log_evidence: Tensor  # NaN until the curvature is known
     scale_factor: Tensor
@@ -46,7 +57,7 @@ class Laplace(MAP):
         model: BayesianModel,
         subset: Literal["auto", "all", "last_layer"] = "auto",
         tune_scale: bool | None = None,
-        learning_rate: PositiveFloat = 3e-3,
+        learning_rate: PositiveFloat | None = None,
         schedule: Schedule = "cosine",
     ) -> None:
         super().__init__(model, learning_rate, schedule)
@@ -68,19 +79,18 @@ class Laplace(MAP):
         self.register_buffer("scale_factor", torch.tensor(1.0))
 
     def resolved_options(self) -> dict[str, Any]:
-        return {"subset": self.subset, "tune_scale": self.tune_scale}
+        return super().resolved_options() | {"subset": self.subset, "tune_scale": self.tune_scale}
 
-    def _linearise(self, inputs: Tensor, then: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+    def _linearise(self, at_mode: Parameters, inputs: Tensor, then: Function) -> tuple[Tensor, Tensor]:
         """The Jacobian of then(outputs), [input, value, covered weight], and the outputs, [input, output]."""
         network = self.model.network
-        at_mode = network.unflatten(self.loc.detach())
 
         def of_one(covered: Parameters, one_input: Tensor) -> tuple[Tensor, Tensor]:
             outputs = network.call(at_mode | covered, one_input[None])[0]
             return then(outputs), outputs
 
         covered = {name: at_mode[name] for name in self.covered_names}
-        slopes, outputs = torch.vmap(torch.func.jacrev(of_one, has_aux=True), (None, 0))(covered, inputs.to(self.loc))
+        slopes, outputs = torch.vmap(torch.func.jacrev(of_one, has_aux=True), (None, 0))(covered, inputs)
         return torch.cat([slope.flatten(2) for slope in slopes.values()], dim=2), outputs
 
     @property
@@ -90,9 +100,6 @@ class Laplace(MAP):
     def on_train_start(self) -> None:
         self.log_evidence.fill_(math.nan)  # a longer run leaves the old curvature behind
 
-    def on_train_end(self) -> None:
-        self.solve(self.training_split())
-
     @torch.no_grad()
     def solve(self, train: Split) -> None:
         likelihood = self.model.likelihood
@@ -100,9 +107,10 @@ class Laplace(MAP):
         # In units of the prior's sds, where the prior's own curvature is the identity.
         scale = self.model.prior_scale[self.covered].cpu().double()
         curvature, log_likelihood = scale.new_zeros(self.root.shape), 0.0
-        with self.predicting():
+        with evaluating(self):
+            at_mode = self.model.network.for_prediction(self.loc.detach())
             for inputs, targets in zip(train.inputs.split(128), train.targets.split(128), strict=True):
-                slopes, outputs = self._linearise(inputs, likelihood.whitened)
+                slopes, outputs = self._linearise(at_mode, inputs, likelihood.whitened)
                 curvature += (slopes.flatten(0, 1).T @ slopes.flatten(0, 1)).cpu()
                 log_likelihood += likelihood(outputs).log_prob(targets.to(self.device)).sum().item()
         eigenvalues, axes = torch.linalg.eigh(curvature * scale * scale[:, None])
@@ -130,13 +138,14 @@ class Laplace(MAP):
         return self.root @ self.root.new_empty(len(self.root), n_draws).normal_()
 
     @torch.no_grad()
-    def each_draw(self, inputs: Tensor, n_draws: int) -> Iterator[Tensor]:
+    def output_draws(self, inputs: Tensor, n_draws: int) -> Iterator[Tensor]:
         if not self.solved:
-            yield self.at_mean(inputs)
+            yield self.outputs_at_mean(inputs)
             return
-        with self.predicting():
+        with evaluating(self):
+            at_mode = self.model.network.for_prediction(self.loc.detach())
             for deviations in map(self._deviations, blocks(n_draws)):
-                parts = (self._linearise(chunk, lambda outputs: outputs) for chunk in inputs.split(128))
+                parts = (self._linearise(at_mode, chunk, lambda outputs: outputs) for chunk in inputs.split(128))
                 yield from concatenated((at[..., None] + slopes @ deviations).cpu() for slopes, at in parts).unbind(2)
 
     def marginals(self) -> Marginals:

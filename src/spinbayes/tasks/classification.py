@@ -14,7 +14,7 @@ from spinbayes.figures.calibration import calibration
 from spinbayes.figures.predictions import gallery, prediction_panels, rotation
 from spinbayes.methods.base import Method, with_progress
 from spinbayes.metrics.classification import classification_scores, confidence_and_hits, detection_scores
-from spinbayes.metrics.uncertainty import Predictive
+from spinbayes.bayes.predictive import Predictive
 from spinbayes.tasks.results import Results
 
 PANELS = 6

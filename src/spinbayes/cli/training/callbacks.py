@@ -8,19 +8,7 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 from tqdm import tqdm
 
-from spinbayes.methods.seeding import seed_torch
-
 SECONDS_BETWEEN_LOG_LINES = 15
-
-
-class SeedEachStep(Callback):
-    """Makes a step's noise depend only on the seed, the step and the rank, so that a resumed run repeats it."""
-
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-
-    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        seed_torch(pl_module.device, self.seed, trainer.global_step, trainer.global_rank)
 
 
 class Progress(Callback):

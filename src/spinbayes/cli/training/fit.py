@@ -9,19 +9,19 @@ from omegaconf import DictConfig
 
 from spinbayes.cli.output.board import Board
 from spinbayes.cli.reopen import load_weights
-from spinbayes.cli.training.callbacks import Every, Progress, SeedEachStep
+from spinbayes.cli.training.callbacks import Every, Progress
 from spinbayes.cli.training.saving import FolderCheckpoints, Saving
 from spinbayes.cli.training.trainer import Processes, build_trainer
 from spinbayes.data.base import Data
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method, OnePass
 from spinbayes.methods.chains import Chains
+from spinbayes.methods.seeding import SeedEachStep
 from spinbayes.signals import ending_at_once
 from spinbayes.storage import exists
 from spinbayes.store.folder import RunFolder
 from spinbayes.store.plain import blaming, write_tensors
 from spinbayes.tasks.assess import preview
-from spinbayes.tasks.weights import layer_posteriors
 
 
 class Fit:
@@ -91,5 +91,5 @@ class Fit:
 
 def _show_progress(method: Method, data: Data, board: Board, trainer: Trainer) -> None:
     if trainer.is_global_zero:
-        board.log_layers(layer_posteriors(method, method.marginals()), trainer.global_step)
+        board.log_layers(method.layer_posteriors(), trainer.global_step)
         board.log_results(preview(method, data), trainer.global_step)
