@@ -6,6 +6,8 @@ defaults:
   - method: null
   - net: null
   - prior: null
+  - likelihood: null
+  - guide: null
   - ood: null
   - data: null
   - override hydra/job_logging: none
@@ -14,6 +16,7 @@ defaults:
 run: ???  # the run folder
 seed: null  # null keeps the run's own
 threads: null  # torch's own choice, within the job's share of the cores
+kernels: true  # false keeps to plain torch
 mc:
   predict: null
 trainer:

@@ -3,6 +3,8 @@ defaults:
   - common
   - _self_
   - mc: default
+  - likelihood: null  # the task's own
+  - guide: null  # likewise
   - method: svi
   - net: lenet5
   - prior: normal
@@ -16,6 +18,7 @@ defaults:
 seed: 0
 resume: null  # a run folder to continue
 threads: null  # torch's own choice, within the job's share of the cores
+kernels: true  # false keeps to plain torch, without the numba speed-ups
 random_biases: true  # false makes the biases point estimates
 
 # What suits the data, for the methods and nets that take it. Override it there: method.learning_rate=1e-3
@@ -30,9 +33,10 @@ suggested:
   activation: relu
   dropout: 0.0
 
+# Each applies where the likelihood takes it.
 likelihood:
   normalisation: softmax  # of class scores; or softplus
-  noise_variance: ${oc.select:data.noise_variance,null}  # of energies; null infers it
+  noise_variance: ${oc.select:data.noise_variance,null}  # of energies or other numbers; null infers it
 
 # Lightning's own options. Add any other with a plus: +trainer.max_time=00:01:00:00
 trainer:

@@ -20,10 +20,10 @@ from scipy import signal, special
 
 from spinbayes import limits
 from spinbayes.api import Categorical, Marginals, UserError, load_run
+from spinbayes.bayes.predictive import MAX_KEPT_DRAWS
 from spinbayes.data.images import FILES, Images
 from spinbayes.gathering import concatenated
 from spinbayes.methods.chains import judge_chains
-from spinbayes.bayes.predictive import MAX_KEPT_DRAWS
 from spinbayes.reading.collection import read_collections
 
 GB = 2**30

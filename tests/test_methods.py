@@ -97,7 +97,9 @@ def test_laplace_covariance_and_evidence_by_hand(subset, depth):
     inputs, labels = torch.randn(40, 2), torch.arange(40) % 3
     inputs[:, 0] += labels
     model = BayesianModel(MLP((2,), 3, depth, 4, "tanh"), Normal(1.0), Categorical(), (2,), 40)
-    method = fit(LaplaceApproximation(model, subset, tune_scale=True, learning_rate=0.05), Given(inputs, labels, "classes"), 150)
+    method = fit(
+        LaplaceApproximation(model, subset, tune_scale=True, learning_rate=0.05), Given(inputs, labels, "classes"), 150
+    )
     fixed, mode = method.loc.detach().tensor_split([method.covered.start])
 
     def nll(weights):
@@ -125,7 +127,9 @@ def test_laplace_with_hidden_layers_matches_laplace_torch():
     torch.manual_seed(0)
     inputs, labels, net = torch.randn(40, 2), torch.arange(40) % 3, MLP((2,), 3, 1, 4, "tanh")
     model = BayesianModel(net, Normal(0.5), Categorical(), (2,), 40)
-    method = fit(LaplaceApproximation(model, learning_rate=0.05), Given(inputs + labels[:, None], labels, "classes"), 100)
+    method = fit(
+        LaplaceApproximation(model, learning_rate=0.05), Given(inputs + labels[:, None], labels, "classes"), 100
+    )
     net.load_state_dict(model.network.unflatten(method.loc.detach()))
     oracle = Oracle(net.eval(), "classification", "all", "full", prior_precision=4.0)
     oracle.fit(torch.utils.data.DataLoader(torch.utils.data.TensorDataset(inputs + labels[:, None], labels), 40))

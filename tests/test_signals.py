@@ -60,7 +60,7 @@ def test_a_step_that_takes_too_long_is_not_waited_for(commands, monkeypatch):
         pytest.fail("the signal was held for a minute")
 
     monkeypatch.setattr(signals, "GRACE_SECONDS", 0.1)
-    monkeypatch.setattr(Laplace, "on_before_backward", stall)
+    monkeypatch.setattr(LaplaceApproximation, "on_before_backward", stall)
     assert "Stopped" in commands.refusal(f"{SMALL} method=laplace")
 
 

@@ -1,40 +1,9 @@
-"""The public Python interface. Every other module may change between releases."""
+"""The public Python interface. Every other module may change between releases.
 
-from spinbayes.bayes.likelihoods import Categorical, Gaussian, Likelihood
-from spinbayes.bayes.model import BayesianModel
-from spinbayes.bayes.priors import Hierarchical, Laplace, Normal, Prior, ScaleMixture, StudentT
-from spinbayes.cli.reopen import load_run
-from spinbayes.data.base import Data, Split
-from spinbayes.errors import UserError
-from spinbayes.figures.densities import density_panels
-from spinbayes.intervals import Marginals, highest_density
-from spinbayes.methods.base import Method
-from spinbayes.methods.ensemble import Ensemble
-from spinbayes.methods.map import MAP
-from spinbayes.methods.svi import SVI
-from spinbayes.bayes.predictive import Predictive
+A name's module is imported when the name is first used, so that work on couplings need not wait for torch.
+"""
 
-__all__ = [
-    "MAP",
-    "SVI",
-    "BayesianModel",
-    "Categorical",
-    "Data",
-    "Ensemble",
-    "Gaussian",
-    "Hierarchical",
-    "Laplace",
-    "Likelihood",
-    "Marginals",
-    "Method",
-    "Normal",
-    "Predictive",
-    "Prior",
-    "ScaleMixture",
-    "Split",
-    "StudentT",
-    "UserError",
-    "density_panels",
-    "highest_density",
-    "load_run",
-]
+import lazy_loader
+
+# `api.pyi` lists the names, for editors and type checkers too.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub("spinbayes", __file__)

@@ -48,7 +48,7 @@ class BatchStatistics(nn.Module):
         if self.inputs is None:
             return {}
         layers, like = _trained_norms(module), next(own for own in module.buffers() if own.is_floating_point())
-        buffers = {}
+        buffers: dict[str, Tensor] = {}
         for name, layer in layers.items():
             buffers |= {f"{name}.running_{moment}": like.new_ones(layer.num_features) for moment in ("mean", "var")}
             buffers[f"{name}.num_batches_tracked"] = like.new_zeros((), dtype=torch.long)

@@ -75,6 +75,11 @@ class Network(nn.Module):
     def has_batch_norm(self) -> bool:
         return self.batch_statistics is not None
 
+    @property
+    def any_size(self) -> bool:
+        """Whether the module says that it takes lattices of every size."""
+        return getattr(self.module, "any_size", False)
+
     def train(self, mode: bool = True) -> Self:
         """A frozen normalisation layer also keeps its statistics."""
         super().train(mode)
@@ -102,7 +107,8 @@ class Network(nn.Module):
     def count_outputs(self, input_shape: tuple[int, ...]) -> int:
         """Tries the module on inputs of this shape: as indices if it has an embedding, and else as numbers."""
         before = self.takes_indices
-        for self.takes_indices in (True, False) if self.has_embedding else (False,):
+        for as_indices in (True, False) if self.has_embedding else (False,):
+            self.takes_indices = as_indices
             try:
                 with evaluating(self):
                     outputs = self.call({}, self.example_inputs(input_shape, 3))

@@ -123,8 +123,8 @@ class Predictive:
 class RegressionPredictive:
     """Predicted numbers: `mean`, `sd`, and the 95% interval from `low` to `high`, all with the noise included.
 
-    Each is [input], or [input, output] for several outputs. `epistemic_sd` leaves the noise out, and is NaN for a single
-    draw. The interval comes from at most a few hundred evenly spaced draws, which are kept in `draws`.
+    Each is [input], or [input, output] for several outputs. `epistemic_sd` leaves the noise out, and is NaN for
+    one draw. The interval comes from at most a few hundred evenly spaced draws, which are kept in `draws`.
 
     Args:
         draws: the noiseless predictions under each posterior draw.
@@ -152,7 +152,9 @@ class RegressionPredictive:
 
     def plot(self) -> Figure:
         """The intervals of the first output, in the order of their means."""
-        return predictive_intervals(*(own.reshape(len(own), -1)[:, 0].numpy() for own in (self.mean, self.low, self.high)))
+        return predictive_intervals(
+            *(own.reshape(len(own), -1)[:, 0].numpy() for own in (self.mean, self.low, self.high))
+        )
 
     @cached_property
     def low(self) -> Tensor:

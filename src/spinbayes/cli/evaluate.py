@@ -4,12 +4,13 @@ import shlex
 
 import torch
 from hydra.core.hydra_config import HydraConfig
+from hydra.utils import get_object
 from lightning.pytorch.accelerators import CUDAAccelerator, MPSAccelerator
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from spinbayes.cli import slurm
 from spinbayes.cli.attempts import Attempt
-from spinbayes.cli.config.build import build
+from spinbayes.cli.config.build import build, foreign_inputs, stored_form
 from spinbayes.cli.config.checks import check_settings
 from spinbayes.cli.config.overrides import typed_overrides
 from spinbayes.cli.job import command_line, in_sweep, output_folder
@@ -23,10 +24,10 @@ from spinbayes.signals import ending_at_once
 from spinbayes.store.folder import Record, RunFolder
 from spinbayes.store.held_out import Stored
 from spinbayes.store.plain import blaming
-from spinbayes.tasks.assess import assess, foreign_inputs
+from spinbayes.tasks.registry import task_for
 from spinbayes.tasks.results import Results
 
-_OF_THE_MODEL = ("net", "prior", "method", "likelihood", "random_biases", "trainer", "mc.train")
+_OF_THE_MODEL = ("net", "prior", "method", "likelihood", "guide", "random_biases", "trainer", "mc.train")
 
 
 def evaluate_command(asked: DictConfig) -> tuple[Results, RunFolder]:
@@ -45,15 +46,15 @@ def evaluate_command(asked: DictConfig) -> tuple[Results, RunFolder]:
     method, warnings = load_method(run, config)
     method.to(_device(method, config.trainer.accelerator))
     with ending_at_once(), blaming(run.path, "cannot be evaluated on these data"):
-        data = _data(run, config, asked, trained.problem)
-        _check_fit(data, trained.problem, getattr(method.model.network.module, "any_size", False))
-        foreign = foreign_inputs(build(config, "ood") if config.get("ood") else None, trained.problem)
+        data = _data(run, config, asked, trained)
+        _check_fit(data, trained.problem, method.model.network.any_size)
+        foreign = foreign_inputs(config, trained.problem)
     inputs = {name: data.split(name).digest() for name in data.held_out}
     if config.data == stored.data and any(trained.inputs.get(name, own) != own for name, own in inputs.items()):
         warnings.append("These held-out data are not the ones that the run had, and may include its training data.")
 
     torch.manual_seed(config.seed)
-    results = assess(method, data, config.mc.predict, foreign)
+    results = task_for(trained.problem).assess(method, data, config.mc.predict, foreign)
     results.warnings += warnings
     record = Record(
         command=attempt.command,
@@ -61,10 +62,11 @@ def evaluate_command(asked: DictConfig) -> tuple[Results, RunFolder]:
         seed=config.seed,
         threads=torch.get_num_threads(),
         problem=trained.problem,
+        encoding=trained.encoding,
         inputs=inputs,
     )
     with folder.writing(fresh=not again):
-        folder.describe(config, record)
+        folder.describe(stored_form(config), record)
         publish(folder, results, config, record.command)
         folder.write_record(record.model_copy(update={"finished": True}))
     return results, folder
@@ -78,16 +80,16 @@ def _device(method: Method, accelerator: str) -> str:
     return "mps" if accelerator in ("auto", "gpu", "mps") and single and MPSAccelerator.is_available() else "cpu"
 
 
-def _data(run: RunFolder, config: DictConfig, asked: DictConfig, problem: Problem) -> Data:
+def _data(run: RunFolder, config: DictConfig, asked: DictConfig, trained: Record) -> Data:
     if HydraConfig.get().runtime.choices["data"]:
         if "task" in config.data and "data.task" not in typed_overrides():
-            config.data.task = problem.task
-        return build(config, "data", evaluating=True)
-    if "path" not in config.data or "task" not in config.data:
+            config.data.task = trained.problem.task
+        return build(config, "data", evaluating=True, encoding=trained.encoding)
+    if not getattr(get_object(config.data._target_), "keeps_held_out", False):
         return build(config, "data")
     if asked.get("data"):
-        raise UserError("to evaluate other files, name them afresh: data=files data.path=…")
-    return Stored(run.held_out, problem)
+        raise UserError(f"to evaluate other files, name them afresh: data={config.choices.data} data.path=…")
+    return Stored(run.held_out, trained)
 
 
 def _with_changes(config: DictConfig, asked: DictConfig) -> DictConfig:
@@ -96,7 +98,7 @@ def _with_changes(config: DictConfig, asked: DictConfig) -> DictConfig:
     with open_dict(config):
         # Other data takes the run's seed too, so that its test split is not another run's training split.
         asked.seed = config.seed if asked.seed is None else asked.seed
-        config.seed, config.threads = asked.seed, asked.threads
+        config.seed, config.threads, config.kernels = asked.seed, asked.threads, asked.kernels
         if typed.keys() & {"data.lattice", "data.coupling"}:  # the temperatures that suit them are others
             config.data.update({key: None for key in config.derived if key in config.data})
         for group in ("data", "ood"):

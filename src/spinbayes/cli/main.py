@@ -105,8 +105,14 @@ def evaluate() -> None:
 
 def _allow_keys_of_the_run() -> None:
     """`data.n_test=100` changes a stored config, which Hydra has not seen yet. It is checked when it is merged."""
-    groups = ("data.", "ood.", "net.", "prior.", "method.", "likelihood.", "trainer.")
+    groups = ("data.", "ood.", "net.", "prior.", "method.", "likelihood.", "guide.", "trainer.")
     sys.argv[1:] = [f"++{word}" if word.startswith(groups) else word for word in sys.argv[1:]]
+
+
+def _validates(task: str | None) -> bool:
+    from spinbayes.tasks.registry import task_named
+
+    return task is None or task_named(task).validates
 
 
 class SweepHooks(Callback):
@@ -116,7 +122,7 @@ class SweepHooks(Callback):
         self.folder, self.attempt = Path(config.hydra.sweep.dir), _sweep(config.hydra.job.config_name)
         self.is_search = "direction" in config.hydra.sweeper
         with _short_errors():
-            if self.is_search and "resume" in config and task_of(config) in ("energies", "snapshots"):
+            if self.is_search and "resume" in config and not _validates(task_of(config)):
                 raise UserError(
                     "a search ranks its trials by val/nll, and couplings have no validation data. "
                     "Compare options with -m, or let method.tune_scale=true choose the prior's scale."

@@ -7,36 +7,61 @@ from typing import Any
 
 import torch
 from hydra.utils import get_object
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from spinbayes.cli.config.build import build_method
+from spinbayes.cli.config.build import build, build_method
 from spinbayes.cli.config.checks import check_settings
 from spinbayes.cli.output.console import pasteable
 from spinbayes.data.base import Data
+from spinbayes.data.encoding import Encoding, Spins
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method, OnePass
 from spinbayes.storage import exists
-from spinbayes.store.folder import RunFolder
+from spinbayes.store.folder import Record, RunFolder
+from spinbayes.store.names import shipped_classes
 from spinbayes.store.plain import blaming
+from spinbayes.tasks.registry import task_for
 
 # Lightning's options that take a path, a service or an object. A stored run has no say in them.
 _NOT_FROM_A_FOLDER = ("default_root_dir", "model_registry", "logger", "callbacks", "plugins")
 
 
 def load_run(folder: str | Path, trust: Sequence[str] = ()) -> Method:
-    """The fitted method of a run folder, on the CPU. `trust` names classes from outside spinbayes that it may use."""
+    """The fitted method of a run folder, on the CPU. Its `predict` preprocesses raw inputs as the run did.
+
+    Args:
+        folder: as `train.py` wrote it.
+        trust: the import paths of classes from outside spinbayes that it may use.
+
+    >>> load_run(run_folder).predict(np.ones((3, 4, 4))).mean.shape  # three snapshots of 4 × 4 spins
+    torch.Size([3, 2])
+    """
     run = RunFolder.open(str(folder))
     with torch.random.fork_rng(devices=[]):  # building the model seeds torch
-        method, caveats = load_method(run, reopen_config(run, trust))
+        config = reopen_config(run, trust)
+        method, caveats = load_method(run, config)
+        with blaming(run.path, "cannot be rebuilt"):
+            method.encoding = _encoding(run.record(), config, method)
     for caveat in caveats:
         warnings.warn(caveat, stacklevel=2)
     return method
 
 
+def _encoding(record: Record, config: DictConfig, method: Method) -> Encoding:
+    """The record has none for spins, in formats 1 and 2, or for a user's own data set that sets none."""
+    if record.encoding or config.data._target_ not in shipped_classes("data").values():
+        return record.encoding or method.encoding
+    if task_for(record.problem).takes_spins:
+        return Spins(shape=method.model.input_shape, any_size=method.model.network.any_size)
+    return build(config, "data").encoding or method.encoding
+
+
 def reopen_config(run: RunFolder, trust: Collection[str] | str) -> DictConfig:
     """The run's config, with no path left in it that would be written to."""
-    config = run.config([trust] if isinstance(trust, str) else list(trust))
+    plain = run.config([trust] if isinstance(trust, str) else list(trust))
     with blaming(run.path / "config.yaml"):
+        config = OmegaConf.create(plain)
+        OmegaConf.set_struct(config, True)
         config.trainer = {key: value for key, value in config.trainer.items() if key not in _NOT_FROM_A_FOLDER}
         check_settings(config)
         for node in filter(None, [config.data, config.get("ood")]):

@@ -5,13 +5,14 @@ import shlex
 
 from omegaconf import DictConfig, OmegaConf
 
+from spinbayes.cli.config.build import stored_form
 from spinbayes.cli.config.overrides import typed_overrides
 from spinbayes.cli.job import command_line
 from spinbayes.cli.reopen import reopen_config
 from spinbayes.data.base import Data
 from spinbayes.errors import UserError
 from spinbayes.storage import exists
-from spinbayes.store.folder import Record, RunFolder, stored_form
+from spinbayes.store.folder import Record, RunFolder
 from spinbayes.store.held_out import Stored
 
 # Where the data lie may change, since their content is checked.
@@ -29,10 +30,10 @@ def resumed_config(asked: DictConfig, folder: RunFolder) -> DictConfig:
             OmegaConf.update(config, key, unset)
     places = [key for key in _PLACES if isinstance(OmegaConf.select(config, key, default=0), str | None)]
     for key in sorted(typed):
-        if not (key.startswith("trainer.") or key in ("threads", *places)):
+        if not (key.startswith("trainer.") or key in ("threads", "kernels", *places)):
             raise UserError(
                 f"resume continues a run as it was set up, so {key} cannot change; "
-                "only trainer.*, threads and the paths of its data can"
+                "only trainer.*, threads, kernels and the paths of its data can"
             )
         OmegaConf.update(config, key, OmegaConf.select(asked, key), force_add=True)
     return config
@@ -65,7 +66,7 @@ def require_same_data(data: Data, inputs: dict[str, str], folder: RunFolder) -> 
     record = folder.record()
     changed = [name for name in record.inputs if record.inputs[name] != inputs.get(name)]
     if not record.inputs and exists(folder.held_out):  # format 1 kept no hashes, but it kept the test rows
-        kept = Stored(folder.held_out, record.problem)
+        kept = Stored(folder.held_out, record)
         changed = [name for name in kept.held_out if name not in data.held_out or not _same(kept, data, name)]
     if changed or not record.problem.matches(data.problem):
         raise UserError(

@@ -1,5 +1,6 @@
 """`train.py`: fit a method, then report on it."""
 
+import math
 import shlex
 import time
 from contextlib import ExitStack, nullcontext
@@ -10,9 +11,9 @@ from omegaconf import DictConfig
 
 from spinbayes.cli import resume, slurm
 from spinbayes.cli.attempts import Attempt
-from spinbayes.cli.config.build import build, build_method, record_defaults
+from spinbayes.cli.config.build import build, build_method, foreign_inputs, record_defaults, stored_form
 from spinbayes.cli.config.checks import check_settings
-from spinbayes.cli.config.compatibility import check_combination
+from spinbayes.cli.config.compatibility import add_parts_of_task, check_combination
 from spinbayes.cli.config.defaults import resolve_defaults
 from spinbayes.cli.job import command_line, in_sweep, output_folder
 from spinbayes.cli.output.console import pasteable
@@ -21,17 +22,15 @@ from spinbayes.cli.reopen import unfinished
 from spinbayes.cli.training.fit import Fit
 from spinbayes.cli.training.process import use_threads
 from spinbayes.cli.training.trainer import Processes, check_trainer, plan_steps
-from spinbayes.data.base import COUPLING_TASKS, Data, Split
-from spinbayes.data.files import Files
+from spinbayes.data.base import Data, Split
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
 from spinbayes.signals import ending_at_once
 from spinbayes.store.folder import Record, RunFolder
 from spinbayes.store.held_out import snapshot
-from spinbayes.store.plain import blaming, write_tensors
-from spinbayes.tasks.assess import assess, foreign_inputs
+from spinbayes.store.plain import blaming, read_json, write_tensors
+from spinbayes.tasks.registry import task_for
 from spinbayes.tasks.results import Results
-from spinbayes.tasks.weights import layer_posteriors
 
 
 class _Parts(NamedTuple):
@@ -66,7 +65,7 @@ def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
         if earlier and not resuming:
             resume.require_same_settings(config, folder, any_trainer=earlier.finished)
             if earlier.finished:
-                return (Results.finished_earlier(folder.path), folder) if processes.is_main else None
+                return (_finished_earlier(folder), folder) if processes.is_main else None
         fit = Fit(config, parts.method, parts.data, folder, processes)
         record = Record(
             command=resume.resumed_command(earlier) if earlier and resuming else attempt.command,
@@ -74,14 +73,15 @@ def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
             seed=config.seed,
             threads=torch.get_num_threads(),
             problem=parts.data.problem,
+            encoding=parts.data.encoding,
             inputs=parts.inputs,
         )
         if processes.is_main:
             if not earlier:
                 lock.enter_context(folder.writing(fresh=True))
-            if isinstance(parts.data, Files):
+            if parts.data.keeps_held_out:
                 write_tensors(folder.held_out, snapshot(parts.data))
-            folder.describe(config, record)
+            folder.describe(stored_form(config), record)
         try:
             return _fit_and_report(config, parts, fit, record)
         except SystemExit as stop:  # ours, Lightning's or submitit's
@@ -89,17 +89,26 @@ def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
             raise
 
 
+def _finished_earlier(folder: RunFolder) -> Results:
+    file = folder.path / "metrics.json"
+    stored = read_json(file) if file.exists() else {}
+    metrics = {name: math.nan if value is None else value for name, value in stored.items()}
+    return Results(metrics, notes=["An earlier attempt finished this run. Its warnings are in report.html."])
+
+
 def _build(config: DictConfig, processes: Processes) -> _Parts:
     """Whatever can be refused is refused before the data are simulated, and every value used ends up in `config`."""
     study = build(config, "study") if config.get("study") else None
     data: Data = build(config, "data", several_sizes=study is not None, evaluating=False)
+    add_parts_of_task(config, data.task)
     check_combination(config, data.task)
     method = build_method(config, data.problem)
     check_trainer(config, method, processes)
     if study:
         study.check(method, data)
-    foreign = foreign_inputs(build(config, "ood") if config.get("ood") else None, data.problem)
-    inputs = data.digests() | ({"ood": foreign.digest()} if foreign else {})
+    foreign = foreign_inputs(config, data.problem)
+    fitted_to = ("train", "val") if task_for(data.problem).validates else ("train",)
+    inputs = data.digests([*fitted_to, *data.held_out]) | ({"ood": foreign.digest()} if foreign else {})
     plan_steps(config, data)
     record_defaults(config, data, method)
     return _Parts(data, method, study, foreign, inputs)
@@ -115,13 +124,13 @@ def _fit_and_report(config: DictConfig, parts: _Parts, fit: Fit, record: Record)
         return None
 
     torch.manual_seed(config.seed)
-    results = assess(method, data, config.mc.predict, foreign)
+    results = task_for(data.problem).assess(method, data, config.mc.predict, foreign)
     cut_short = unfinished(method, fit.steps_done, config, folder)
     results.warnings += cut_short
     results.finished = not cut_short
     results.seconds["fit"] = seconds
     results.metrics |= _training_metrics(method, data)
-    board.log_layers(layer_posteriors(method, method.marginals()), fit.steps_done)
+    board.log_layers(method.layer_posteriors(), fit.steps_done)
     try:
         if study:
             study.report(results, method, data)
@@ -135,7 +144,7 @@ def _fit_and_report(config: DictConfig, parts: _Parts, fit: Fit, record: Record)
 
 def _training_metrics(method: Method, data: Data) -> dict[str, float]:
     metrics = method.diagnostics(data.split("train"))
-    if data.task not in COUPLING_TASKS:
+    if task_for(data.problem).validates:
         validation = data.split("val")
         assert validation.targets is not None
         metrics |= method.validation_scores(validation.inputs, validation.targets)

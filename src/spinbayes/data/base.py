@@ -16,7 +16,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from spinbayes.data.encoding import Encoding
+from spinbayes.data.encoding import AnyEncoding
 from spinbayes.data.measured import Group
 from spinbayes.physics.hamiltonians import Hamiltonian
 from spinbayes.physics.lattices import Lattice
@@ -48,7 +48,11 @@ def digest(arrays: Iterable[np.ndarray]) -> str:
 
 @dataclass(frozen=True)
 class Split:
-    """Inputs [row, ...] with whatever is known of each row, [row]. Spins stay int8 until they are used."""
+    """Inputs [row, ...] with whatever is known of each row, [row]. Spins stay int8 until they are used.
+
+    >>> len(Split(inputs=torch.zeros(10, 3), targets=torch.arange(10))[::2])
+    5
+    """
 
     inputs: Tensor
     targets: Tensor | None = None
@@ -81,19 +85,31 @@ class Problem:
 
     def matches(self, other: Problem) -> bool:
         """Up to rounding, which differs between machines. The targets themselves are known by their hash."""
-        rounded = {"target_sd": other.target_sd, "target_mean": other.target_mean}
+        rounded: dict[str, Any] = {"target_sd": other.target_sd, "target_mean": other.target_mean}
         return math.isclose(self.target_sd, other.target_sd) and replace(self, **rounded) == other
 
 
 class Data(lightning.LightningDataModule):
-    """A subclass sets `task` and builds each split in `load`. A split is loaded when it is first asked for."""
+    """The base of every data set. A subclass sets `task` and `n_classes`, and builds each split in `load`.
+
+    Args:
+        batch_size: of the training batches.
+        seed: of their order.
+
+    >>> class Noise(Data):
+    ...     task, n_classes = "classes", 2
+    ...     def load(self, name):  # "train", "val" or "test", when it is first asked for
+    ...         return Split(torch.randn(50, 3), torch.randint(2, (50,)))
+    >>> Noise(batch_size=10, seed=0).problem.input_shape
+    (3,)
+    """
 
     task: TaskName
     n_classes = 0
     held_out: tuple[str, ...] = ("test",)  # the splits that a run is scored on
     notes: Sequence[str] = ()  # what the user should know of how the data were read
     keeps_held_out = False  # whether the run folder keeps the held-out splits, since they cannot be made again
-    encoding: Encoding | None = None  # from raw inputs to those in the splits; None leaves that to the task
+    encoding: AnyEncoding | None = None  # from raw inputs to those in the splits; None leaves that to the task
     label_advice = "Swap them."  # for labels that look reversed
 
     # What is known of the physics behind the data.
@@ -129,9 +145,8 @@ class Data(lightning.LightningDataModule):
         """The values that it chose for options that were left to it."""
         return {}
 
-    def digests(self) -> dict[str, str]:
-        """Of all that a run is fitted to and scored on, which it loads."""
-        names = ("train", *("val",) * (self.task not in COUPLING_TASKS), *self.held_out)
+    def digests(self, names: Iterable[str]) -> dict[str, str]:
+        """Of the splits that a run is fitted to and scored on, which it loads."""
         return {name: self.split(name).digest() for name in names}
 
     def split(self, name: str) -> Split:
@@ -151,8 +166,8 @@ class Data(lightning.LightningDataModule):
     def train_dataloader(self) -> ShuffledBatches:
         return ShuffledBatches(self)
 
-    def val_dataloader(self) -> WholeSplit | list[Batch]:
-        return [] if self.task in COUPLING_TASKS else WholeSplit(self.split("val"))
+    def val_dataloader(self) -> WholeSplit:
+        return WholeSplit(self.split("val"))
 
 
 class WholeSplit:
@@ -183,8 +198,7 @@ class ShuffledBatches:
         step, rank, ranks = (trainer.global_step, trainer.global_rank, trainer.world_size) if trainer else (0, 0, 1)
         epoch, done = divmod(step, len(self))
         order = torch.from_numpy(np.random.default_rng([data.seed, epoch]).permutation(len(self.split)))
-        assert self.split.targets is not None
-        columns = self.split.inputs, self.split.targets
         for number, rows in enumerate(order.split(data.batch_size)[done:], start=done):
-            inputs, targets = (column.index_select(0, rows[rank % len(rows) :: ranks]) for column in columns)
-            yield data.augment(inputs, np.random.default_rng([data.seed, epoch, number, rank])), targets
+            batch = self.split[rows[rank % len(rows) :: ranks]]
+            assert batch.targets is not None
+            yield data.augment(batch.inputs, np.random.default_rng([data.seed, epoch, number, rank])), batch.targets

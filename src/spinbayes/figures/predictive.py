@@ -39,7 +39,7 @@ def predictive_intervals(mean: np.ndarray, low: np.ndarray, high: np.ndarray) ->
 def regression_check(
     targets: np.ndarray, mean: np.ndarray, low: np.ndarray, high: np.ndarray, below: np.ndarray
 ) -> Figure:
-    """Predictions against held-out targets, and how often intervals hold them. `below` is the predictive CDF at each."""
+    """Predictions against held-out targets, and how often intervals hold them. `below` is their predictive CDF."""
     figure, (left, right) = panels(1, 2, 7.0, 3.4)
     rows = _spread_out(mean)
     left.vlines(mean[rows], low[rows], high[rows], color=SKY, linewidth=0.8, label="95% interval")

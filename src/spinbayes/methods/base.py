@@ -138,7 +138,7 @@ class Method(lightning.LightningModule):
         """A `Predictive` for classes, or a `RegressionPredictive` for numbers.
 
         Args:
-            inputs: raw, as the training inputs were given; or a DataLoader of them. A run applies its own preprocessing.
+            inputs: as the training inputs were given, or a DataLoader of them. A run applies its own preprocessing.
             n_draws: from the posterior.
         """
         if not self.is_fitted:
@@ -170,7 +170,9 @@ class Method(lightning.LightningModule):
         """An ArviZ `DataTree` with each parameter by its name, [chain, draw, ...]. A sampler gives all that it has."""
         from arviz_base import from_dict  # it brings xarray, which nothing else needs
 
-        return from_dict({"posterior": {name: own.numpy(force=True) for name, own in self.named_draws(n_draws).items()}})
+        return from_dict(
+            {"posterior": {name: own.numpy(force=True) for name, own in self.named_draws(n_draws).items()}}
+        )
 
     def plot(self) -> Figure:
         """Each layer's posterior means and standard deviations."""
@@ -186,8 +188,8 @@ class Method(lightning.LightningModule):
         """As the Trainer's options."""
         return {"max_steps": steps}
 
-    def prepare(self, train: Callable[[], Split]) -> None:
-        """Before the first step. Calling `train` may read through a whole DataLoader."""
+    def prepare(self, training_split: Callable[[], Split]) -> None:
+        """Before the first step. Calling `training_split` may read through a whole DataLoader."""
 
     @property
     def solved(self) -> bool:

@@ -51,8 +51,8 @@ class Descent(Method):
     def resolved_options(self) -> dict[str, Any]:
         return {"learning_rate": self.learning_rate}
 
-    def prepare(self, train: Callable[[], Split]) -> None:
-        self.model.centre_on(train)
+    def prepare(self, training_split: Callable[[], Split]) -> None:
+        self.model.centre_on(training_split)
 
     def on_train_end(self) -> None:
         if not self.solved:

@@ -52,8 +52,8 @@ class Ensemble(Descent):
             own.model.likelihood = self.model.likelihood
             own.kernels = False  # the ensemble applies them to all, or not
 
-    def prepare(self, train: Callable[[], Split]) -> None:
-        once = cache(train)
+    def prepare(self, training_split: Callable[[], Split]) -> None:
+        once = cache(training_split)
         for member in self.members:
             member.prepare(once)
 

@@ -39,7 +39,7 @@ class Exact(OnePass):
         rank = min(size, model.n_data)
         what = f"a regression of {size:,} weights on {model.n_data:,} states"
         require_memory(8 * rank * (3 * size + 2 * rank), what, "Use fewer spins.")
-        self.regression, self.tune_scale = Regression(model), tune_scale
+        self.regression, self.tune_scale = Regression(self.model), tune_scale
 
     def training_step(self, batch: Batch) -> None:
         self.regression.add(*batch)

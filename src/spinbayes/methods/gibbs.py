@@ -64,7 +64,7 @@ class Gibbs(Chains):
         needed = 12 * size**2 + 16 * chains * draws * size
         require_memory(needed, f"Gibbs sampling of {size:,} weights", "Use fewer spins or fewer draws.")
         super().__init__(model, chains, draws)
-        self.regression, self.warm_up, self.thin = Regression(model), warm_up, thin
+        self.regression, self.warm_up, self.thin = Regression(self.model), warm_up, thin
         self.retries = retries
         self.register_buffer("noise_chains", self.chains.new_zeros(chains, draws))
 

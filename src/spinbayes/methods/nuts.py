@@ -1,7 +1,7 @@
 """Pyro's No-U-Turn sampler, on the same model as every other method."""
 
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import pyro
 import torch
@@ -10,6 +10,7 @@ from pyro import distributions, infer
 from pyro.infer.autoguide.initialization import init_to_value
 from torch import Tensor
 
+from spinbayes.bayes.likelihoods import AdditiveNoise
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.network import evaluating
 from spinbayes.bayes.starts import random_weights
@@ -23,6 +24,7 @@ from spinbayes.validation import checked
 
 MAX_WEIGHTS = 5_000
 MONITORED_INPUTS = 32
+_SITES: tuple[str, ...] = ("weights", "noise")
 NOISE_SPREAD = 3.0  # the prior sd of the log of an unknown noise's sd, around the log of a third of the targets' sd
 
 
@@ -98,8 +100,8 @@ class NUTS(Chains):
         noise = None if self.model.log_noise is None else self.chains.new_zeros(chains, draws, model.n_outputs)
         self.register_buffer("noise_chains", noise)
 
-    def prepare(self, train: Callable[[], Split]) -> None:
-        self.model.centre_on(train)
+    def prepare(self, training_split: Callable[[], Split]) -> None:
+        self.model.centre_on(training_split)
 
     def _program(self, inputs: Tensor, targets: Tensor) -> None:
         sampled = {}
@@ -108,9 +110,13 @@ class NUTS(Chains):
             sampled["likelihood.log_sd"] = pyro.sample("noise", prior)
         torch.func.functional_call(self.model, sampled, (inputs, targets), tie_weights=False)
 
+    @property
+    def _unit(self) -> float:
+        return cast(AdditiveNoise, self.model.likelihood).unit
+
     def _typical_noise(self, targets: Tensor) -> Tensor:
         """[output]."""
-        spread = targets.reshape(len(targets), -1).std(dim=0, correction=0) / self.model.likelihood.unit
+        spread = targets.reshape(len(targets), -1).std(dim=0, correction=0) / self._unit
         return spread.where(spread > 0, 1).log().to(self.chains) - 1
 
     def _start(self, targets: Tensor) -> dict[str, Tensor]:
@@ -128,7 +134,7 @@ class NUTS(Chains):
             for done in range(earlier["done"] if earlier else 0, n_chains * length):
                 chain, step = divmod(done, length)
                 if earlier and step:
-                    point = {site: earlier[site].to(self.device) for site in ("weights", "noise") if site in earlier}
+                    point = {site: earlier[site].to(self.device) for site in _SITES if site in earlier}
                     kernel = self._kernel(point, inputs, targets)
                     _restore(kernel, earlier, self.device)
                 earlier = None
@@ -170,7 +176,7 @@ class NUTS(Chains):
         return [torch.stack(outputs).unflatten(0, self.chains.shape[:2]), *noise]
 
     def named_draws(self, n_draws: int) -> dict[str, Tensor]:
-        noise = {} if self.noise_chains is None else {"noise_sd": self.noise_chains.exp() * self.model.likelihood.unit}
+        noise = {} if self.noise_chains is None else {"noise_sd": self.noise_chains.exp() * self._unit}
         return super().named_draws(n_draws) | noise
 
     def diagnostics(self, train: Split) -> dict[str, float]:

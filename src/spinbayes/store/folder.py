@@ -5,24 +5,24 @@ import platform
 import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
-from omegaconf import DictConfig, OmegaConf
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
 
 from spinbayes.data.base import Problem
+from spinbayes.data.encoding import AnyEncoding
 from spinbayes.errors import UserError
 from spinbayes.storage import exists, remove_partial_files, write_text
-from spinbayes.store import format1
+from spinbayes.store import format1, format2
 from spinbayes.store.claims import refuse_if_used, sole_writer
-from spinbayes.store.names import Node, to_classes, to_names
+from spinbayes.store.names import Node, to_classes
 from spinbayes.store.plain import blaming, read_json, read_tensors, read_yaml
 
-FORMAT = 2
+FORMAT = 3
 LIBRARIES = ("spinbayes", "torch", "pyro-ppl", "lightning", "hydra-core", "numpy", "numba")
 
 
@@ -36,6 +36,7 @@ class Record(BaseModel):
     seed: int
     threads: Annotated[int, Field(gt=0, le=1_024)]
     problem: Problem
+    encoding: AnyEncoding | None = None  # from raw inputs to the network's; formats 1 and 2 leave it to the data
     inputs: dict[str, str]  # the SHA-256 of each part of the data
     versions: dict[str, str] = Field(
         default_factory=lambda: {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
@@ -68,6 +69,7 @@ class _Config(BaseModel):
     method: Node
     ood: Node | None = None
     study: Node | None = None
+    guide: Node | None = None
     likelihood: Node
     mc: Node
     trainer: Node
@@ -91,14 +93,8 @@ def _validated(schema: type[BaseModel], content: Any, path: Path) -> Any:
         raise UserError(f"{path} is cut off or damaged: {where}: {fault['msg'].lower()}") from error
 
 
-def stored_form(config: DictConfig) -> Node:
-    plain: Any = OmegaConf.to_container(config)
-    to_names(plain)
-    return plain
-
-
-def stored_text(config: DictConfig) -> str:
-    return yaml.safe_dump(stored_form(config), sort_keys=False, allow_unicode=True)
+def as_yaml(config: Node) -> str:
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
 
 
 @dataclass(frozen=True)
@@ -129,13 +125,13 @@ class RunFolder:
             (self.path / "figures").mkdir(exist_ok=True)
             yield
 
-    def describe(self, config: DictConfig, record: Record) -> None:
-        """Writes all that it takes to rebuild the model and to repeat the run."""
-        write_text(self.path / "config.yaml", stored_text(config))
+    def describe(self, config: Node, record: Record) -> None:
+        """Writes all that it takes to rebuild the model and to repeat the run. `config` names its options."""
+        write_text(self.path / "config.yaml", as_yaml(config))
         self.write_record(record)
 
     def write_record(self, record: Record) -> None:
-        write_text(self.path / "run.json", json.dumps(dict(record), indent=2, default=asdict) + "\n")
+        write_text(self.path / "run.json", json.dumps(record.model_dump(), indent=2) + "\n")
 
     @classmethod
     def open(cls, path: str) -> Self:
@@ -155,7 +151,7 @@ class RunFolder:
             raise UserError(
                 f"{self.path} has format {found}, and this release reads up to {FORMAT}. Upgrade spinbayes."
             )
-        if found not in (1, FORMAT):
+        if found not in range(1, FORMAT + 1):
             raise UserError(f"{file} is cut off or damaged: it gives no format")
         return _validated(Record, format1.migrate_record(content, self.path) if found == 1 else content, file)
 
@@ -164,22 +160,19 @@ class RunFolder:
         file, record = self.path / "config.yaml", self.record()
         content = read_yaml(file)
         _validated(_Config, content, file)
-        if record.format == 1:
-            with blaming(file):
-                format1.migrate_config(content, record.problem)
+        with blaming(file):
+            for migration in (format1, format2)[record.format - 1 :]:
+                migration.migrate_config(content, record.problem)
         return content
 
-    def config(self, trusted: Collection[str]) -> DictConfig:
+    def config(self, trusted: Collection[str]) -> Node:
         """Ready to be built. Its classes are those that ship with the package, and the `trusted` ones."""
         file, plain = self.path / "config.yaml", self.stored_config()
         try:
             to_classes(plain, trusted)
         except UserError as error:
             raise UserError(f"{file}: {error}") from error
-        with blaming(file):
-            config = OmegaConf.create({"derived": []} | plain)
-        OmegaConf.set_struct(config, True)
-        return config
+        return {"derived": []} | plain
 
     def read_checkpoint(self) -> dict[str, Any]:
         content = read_tensors(self.checkpoint)

@@ -27,10 +27,10 @@ def migrate_record(record: Node, folder: Path) -> Node:
 
 
 def migrate_config(config: Node, problem: Problem) -> None:
-    """In place. It leaves a config of format 2 as it is, which a crash while upgrading a folder can leave behind."""
-    to_names(config, lambda slot: {name: own["_target_"] for name, own in _options()[SLOTS[slot]].items()})
+    """In place. A config of a later format, which a crash while upgrading a folder can leave, stays as it is."""
+    to_names(config, lambda slot: {name: own["_target_"] for name, own in _options().get(SLOTS[slot], {}).items()})
     for slot, node in parts(config):
-        defaults = _options()[SLOTS[slot]].get(node.get("_option_", ""), {})
+        defaults = _options().get(SLOTS[slot], {}).get(node.get("_option_", ""), {})
         node.update({key: value for key, value in defaults.items() if key not in node and key != "_target_"})
     data, net, prior, method, trainer = (config[key] for key in ("data", "net", "prior", "method", "trainer"))
     config.setdefault("derived", _fill(data, _data_values(data)))

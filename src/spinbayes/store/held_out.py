@@ -5,8 +5,10 @@ from typing import Any
 
 from torch.nn.functional import one_hot
 
-from spinbayes.data.base import Data, Problem, Split
+from spinbayes.data.base import Data, Split
+from spinbayes.store.folder import Record
 from spinbayes.store.plain import blaming, read_tensors
+from spinbayes.tasks.registry import task_for
 
 
 def snapshot(data: Data) -> dict[str, Any]:
@@ -15,9 +17,12 @@ def snapshot(data: Data) -> dict[str, Any]:
 
 
 class Stored(Data):
-    def __init__(self, path: Path, problem: Problem) -> None:
+    keeps_held_out = True
+
+    def __init__(self, path: Path, record: Record) -> None:
         super().__init__(batch_size=1, seed=0)
-        self.task, self.n_classes = problem.task, problem.n_classes
+        self.task, self.n_classes, self.encoding = record.problem.task, record.problem.n_classes, record.encoding
+        self.target_shape = task_for(record.problem).target_shape()
         saved = read_tensors(path)
         with blaming(path):
             self.windows = saved["windows"] and (float(saved["windows"][0]), float(saved["windows"][1]))
@@ -29,7 +34,7 @@ class Stored(Data):
     def _check(self, name: str, split: Split) -> None:
         if name not in ("test", "critical"):  # the name goes into those of the figures' files
             raise ValueError(f"{name} is not the name of a split")
-        targets = split.inputs.shape if self.task == "snapshots" else (len(split),)
+        targets = (len(split), *self.target_shape)
         shapes = [(split.targets, targets), (split.temperatures, (len(split),)), (split.rows, (len(split),))]
         if not len(split) or any(column is not None and column.shape != shape for column, shape in shapes):
             raise ValueError(f"the columns of its {name} split do not fit together")

@@ -14,6 +14,8 @@ SLOTS = {
     "ood": "data",
     "net": "net",
     "prior": "prior",
+    "likelihood": "likelihood",
+    "guide": "guide",
     "method": "method",
     "method.start": "method/start",
     "method.member": "method",

@@ -15,6 +15,7 @@ class Task:
 
     likelihood: ClassVar[type[Likelihood]]  # unless the user names another
     guide: ClassVar[type] = MeanField
+    takes_spins: ClassVar[bool] = False  # whether its inputs are ±1
     validates: ClassVar[bool] = True  # whether the data have a validation split
     requires: ClassVar[tuple[Capability, ...]] = ()
     provides: ClassVar[tuple[Capability, ...]] = ()
@@ -29,9 +30,18 @@ class Task:
     def likelihood_arguments(self) -> dict[str, Any]:
         return {}
 
+    def target_shape(self) -> tuple[int, ...]:
+        """Of one row's."""
+        return self.problem.input_shape if Capability.PSEUDOLIKELIHOOD in self.requires else ()
+
     def prior_scale(self) -> float | None:
         """For a prior that names none. None leaves it to the fan-in rule."""
         return None
+
+    def assess(self, method: Method, data: Data, n_draws: int, foreign: Split | None = None) -> Results:
+        results = Results(notes=list(data.notes), warnings=method.convergence_warnings())
+        self.report(results, method, data, n_draws, foreign)
+        return results
 
     def report(self, results: Results, method: Method, data: Data, n_draws: int, foreign: Split | None) -> None:
         """Adds the full report, on the held-out splits, to `results`."""

@@ -25,6 +25,7 @@ from spinbayes.tasks.results import Results
 
 class _Couplings(Task):
     guide = Whitened
+    takes_spins = True
     validates = False
     provides = (Capability.SPIN_DATA,)
     local_fields: bool

@@ -1,4 +1,4 @@
-"""What a run reports when its classes are the phases of a spin system."""
+"""Classes that are the phases of a spin system."""
 
 import numpy as np
 import torch
@@ -6,12 +6,32 @@ import torch
 from spinbayes.data.base import Data
 from spinbayes.figures.phases import phase_curve
 from spinbayes.intervals import Marginals
+from spinbayes.methods.base import Method
 from spinbayes.physics.observables import magnetisation
-from spinbayes.tasks.classification import Predicted
+from spinbayes.tasks.audit import report_audit
+from spinbayes.tasks.class_report import Predicted
+from spinbayes.tasks.classes import Classes
 from spinbayes.tasks.results import Results
 
-PHASE_NAMES = ["ordered", "disordered"]
 MAX_CURVE_POINTS = 60
+
+
+class Phases(Classes):
+    takes_spins = True
+
+    def class_names(self, data: Data) -> list[str]:
+        return ["ordered", "disordered"]
+
+    def report_physics(self, results: Results, predicted: dict[str, Predicted], data: Data) -> None:
+        report_magnetisation_rule(results, predicted)
+        report_phase_curve(results, list(predicted.values()), data)
+        report_audit(results, data)
+
+    def preview_physics(self, results: Results, predicted: Predicted, data: Data) -> None:
+        report_phase_curve(results, [predicted], data)
+
+    def report_response(self, results: Results, method: Method, data: Data, n_draws: int) -> None:
+        """A turned lattice is no state of the system."""
 
 
 def report_magnetisation_rule(results: Results, predicted: dict[str, Predicted]) -> None:

@@ -5,11 +5,12 @@ import torch
 from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.bayes.priors import Hierarchical
+from spinbayes.bayes.network import evaluating
+from spinbayes.capabilities import Capability
 from spinbayes.data.base import Split
 from spinbayes.figures.plane import posterior_growth, predictive_maps
 from spinbayes.methods.base import Method
-from spinbayes.tasks.classification import predict
+from spinbayes.tasks.class_report import predict
 from spinbayes.tasks.results import Results
 
 GRID = 81
@@ -27,8 +28,8 @@ def report_plane(results: Results, method: Method, train: Split, n_draws: int) -
     inputs, targets = train.inputs.to(model.prior_scale), train.targets.to(method.device)
 
     mode_logit = None
-    with Method.predicting(method):
-        if not isinstance(model.prior, Hierarchical):  # whose mode is at zero
+    with evaluating(method):
+        if Capability.MODE in model.prior.provides:
             mode = _nearest_mode(model, next(iter(method.sample_weights(1))), inputs, targets)
             logits = model.likelihood(model.network(mode, points.to(mode))).logits.detach().cpu()
             mode_logit = logits.diff().view(GRID, GRID).numpy()

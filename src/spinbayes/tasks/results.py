@@ -4,14 +4,12 @@ import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from spinbayes.figures.style import to_png
 from spinbayes.storage import atomic_write, write_text
-from spinbayes.store.plain import read_json
 
 
 @dataclass
@@ -23,12 +21,6 @@ class Results:
     seconds: dict[str, float] = field(default_factory=dict)  # apart from the metrics, which a seed repeats exactly
     warnings: list[str] = field(default_factory=list)
     finished: bool = True  # whether training ran its whole length
-
-    @classmethod
-    def finished_earlier(cls, folder: Path) -> Self:
-        stored = read_json(folder / "metrics.json") if (folder / "metrics.json").exists() else {}
-        metrics = {name: math.nan if value is None else value for name, value in stored.items()}
-        return cls(metrics, notes=["An earlier attempt finished this run. Its warnings are in report.html."])
 
     def draw(self, name: str, figure: Figure) -> None:
         self.figures[name] = to_png(figure)

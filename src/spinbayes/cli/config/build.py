@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -12,15 +13,20 @@ from hydra.utils import get_object, instantiate
 from omegaconf import DictConfig, OmegaConf, open_dict
 from pydantic import ValidationError
 
-from spinbayes.bayes.likelihoods import Categorical, Gaussian, Likelihood, Pseudo
+from spinbayes.bayes.guides import Guide
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.data.base import COUPLING_TASKS, Data, Problem
+from spinbayes.data.base import Data, Problem, Split
 from spinbayes.errors import UserError, one_line
 from spinbayes.methods.base import Method
-from spinbayes.store.names import SLOTS
+from spinbayes.store.names import SLOTS, Node, to_names
+from spinbayes.tasks.registry import task_for
 
-SNAPSHOT_PRIOR_SCALE = 2.0  # for J/T; a bond stronger than this is hardly ever seen broken
-_FROM_THE_COMMAND = {"input_shape", "n_classes", "local_fields", "particles", "evaluating", "several_sizes"}
+# Arguments that follow from the data or the command, and so are never read from a config or written to one.
+_FROM_THE_COMMAND = {
+    *("input_shape", "n_classes", "local_fields", "centre", "unit"),
+    *("model", "particles", "guide", "evaluating", "encoding", "several_sizes"),
+}
+_FROM_THE_METHOD = ("guide.start", "guide.link")
 
 
 @contextmanager
@@ -39,44 +45,67 @@ def options_of(key: str) -> Iterator[None]:
         raise UserError(f"{name}={fault['input']}: {fault['msg'].lower()}") from error
 
 
+def _partial(config: DictConfig, key: str) -> partial[Any]:
+    make = instantiate(config[key], _partial_=True, _convert_="all")
+    taken = inspect.signature(make.func).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+        for name in make.keywords.keys() - taken.keys():
+            raise UserError(f"{key}.{name} is not an option of {config[key]._target_.rpartition('.')[2]}")
+    return make
+
+
+def _offering(make: partial[Any], offered: dict[str, Any]) -> partial[Any]:
+    """With those of the `offered` arguments that it takes. Its own options win, where a user may set them."""
+    taken, own = inspect.signature(make.func).parameters, make.keywords
+    wanted = [name for name in offered if name in taken and (name in _FROM_THE_COMMAND or own.get(name) is None)]
+    return partial(make, **{name: offered[name] for name in wanted})
+
+
 def build(config: DictConfig, key: str, **offered: Any) -> Any:
     """The object under `key`. Of the `offered` arguments it gets those that it takes."""
     with options_of(key):
-        make = instantiate(config[key], _partial_=True, _convert_="all")
-        taken = inspect.signature(make.func).parameters
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
-            for name in make.keywords.keys() - taken.keys():
-                raise UserError(f"{key}.{name} is not an option of {config[key]._target_.rpartition('.')[2]}")
-        return make(**{name: value for name, value in offered.items() if name in taken})
+        return _offering(_partial(config, key), offered)()
 
 
-def _likelihood(config: DictConfig, problem: Problem) -> Likelihood:
-    with options_of("likelihood"):
-        if problem.task == "energies":
-            return Gaussian(noise_variance=config.likelihood.noise_variance)
-        return Pseudo() if problem.task == "snapshots" else Categorical(normalisation=config.likelihood.normalisation)
+def _guide(config: DictConfig, *arguments: Any) -> Guide:
+    with options_of("guide"):
+        return _partial(config, "guide")(*arguments)
 
 
 def build_method(config: DictConfig, problem: Problem) -> Method:
     """The untrained method, with its model inside."""
     torch.manual_seed(config.seed)
-    net = build(
-        config,
-        "net",
-        input_shape=problem.input_shape,
-        n_classes=problem.n_classes,
-        local_fields=problem.task == "snapshots",
-        **({"fields": problem.has_fields} if config.net.get("fields", False) is None else {}),
-    )
-    prior, likelihood = build(config, "prior"), _likelihood(config, problem)
-    if prior.scale is None and problem.task in COUPLING_TASKS:
-        # The fan-in rule would shrink real bonds to nothing. No bond of random states exceeds the energies' sd.
-        prior.scale = problem.target_sd if problem.task == "energies" else SNAPSHOT_PRIOR_SCALE
+    task = task_for(problem)
+    net, prior = build(config, "net", **task.net_arguments()), build(config, "prior")
+    prior.scale = prior.scale or task.prior_scale()
+    likelihood = build(config, "likelihood", **task.likelihood_arguments())
     model = BayesianModel(net, prior, likelihood, problem.input_shape, problem.n_train, config.random_biases)
-    method = build(config, "method", model=model, particles=config.mc.train)
-    method.validation_draws = min(config.mc.validate, config.mc.predict)
+    guide = {"guide": partial(_guide, config)} if config.get("guide") else {}
+    with options_of("method"):
+        make = _offering(_partial(config, "method"), {"model": model, "particles": config.mc.train} | guide)
+        if isinstance(member := make.keywords.get("member"), partial):
+            make = partial(make, member=_offering(member, guide))
+        method = make()
+    method.validation_draws, method.kernels = min(config.mc.validate, config.mc.predict), config.kernels
     # Lightning would convert it only after restoring a checkpoint, and only while training.
     return method.double() if str(config.trainer.precision).startswith("64") else method
+
+
+def foreign_inputs(config: DictConfig, problem: Problem) -> Split | None:
+    """The out-of-distribution test inputs, without their labels."""
+    if not config.get("ood"):
+        return None
+    inputs, input_shape = build(config, "ood").split("test").inputs, problem.input_shape
+    if inputs.shape[1:] != input_shape:
+        raise UserError(f"the ood inputs have shape {tuple(inputs.shape[1:])}, and the data's have {input_shape}")
+    return Split(inputs)
+
+
+def stored_form(config: DictConfig) -> Node:
+    """As a run folder has it: plain values, with options by name."""
+    plain: Any = OmegaConf.to_container(config)
+    to_names(plain)
+    return plain
 
 
 def record_defaults(config: DictConfig, data: Data, method: Method) -> None:
@@ -92,7 +121,7 @@ def record_defaults(config: DictConfig, data: Data, method: Method) -> None:
                 continue
             parameters = inspect.signature(get_object(node._target_)).parameters
             for name, parameter in parameters.items():
-                if name in _FROM_THE_COMMAND or "_args_" in node:
+                if name in _FROM_THE_COMMAND or f"{slot}.{name}" in _FROM_THE_METHOD or "_args_" in node:
                     continue
                 if name not in node and type(parameter.default) in (bool, int, float, str, NoneType):
                     node[name] = parameter.default

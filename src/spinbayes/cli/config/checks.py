@@ -23,6 +23,7 @@ class _General(BaseModel):
     seed: Seed
     threads: Annotated[int, Field(gt=0, le=1_024)] | None
     random_biases: bool
+    kernels: bool
 
 
 class _Trainer(BaseModel):

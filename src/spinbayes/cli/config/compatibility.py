@@ -1,31 +1,102 @@
-"""Refuses a combination of data, net, prior and method that makes no sense, and names those that do."""
+"""Fills in the parts that a task brings, and refuses a combination whose needs are not met, naming those that are."""
 
-from hydra.utils import get_class
-from omegaconf import DictConfig
+import inspect
+from typing import Any
 
-from spinbayes.bayes.priors import Prior
-from spinbayes.data.base import COUPLING_TASKS, Task
-from spinbayes.errors import UserError
-from spinbayes.methods.base import Method
-from spinbayes.nets.hamiltonian import LinearIsing
+from hydra.utils import get_object
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from spinbayes.capabilities import unmet
+from spinbayes.errors import UserError, one_line
 from spinbayes.shipped import group_targets
+from spinbayes.tasks.base import Task
+from spinbayes.tasks.registry import task_named
+
+_FOR_ANY_LIKELIHOOD = ("normalisation", "noise_variance")  # train.yaml lists them before the likelihood is known
+_SLOTS = ("net", "likelihood", "prior", "guide", "method", "method.member")
+
+Parts = dict[str, Any]  # classes, by the key that chooses them
 
 
-def _suits(method: type[Method], prior: type[Prior], task: Task) -> bool:
-    return task in method.tasks and (issubclass(prior, method.priors) if method.priors else prior.has_density)
+def _path(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def check_combination(config: DictConfig, task: Task) -> None:
-    choices = config.choices
-    if (config.net._target_ == f"{LinearIsing.__module__}.LinearIsing") != (task in COUPLING_TASKS):
-        nets = ["linear"] if task in COUPLING_TASKS else [net for net in group_targets("net") if net != "linear"]
-        raise UserError(f"net={choices.net} cannot fit {task}. Use net={'|'.join(nets)}.")
-    if _suits(get_class(config.method._target_), get_class(config.prior._target_), task):
+def _takes(kind: Any, name: str) -> bool:
+    return name in inspect.signature(kind).parameters
+
+
+def _parts(config: DictConfig) -> Parts:
+    targets = {slot: OmegaConf.select(config, f"{slot}._target_") for slot in _SLOTS}
+    try:
+        return {slot: get_object(target) for slot, target in targets.items() if target}
+    except ImportError as error:
+        raise UserError(one_line(error)) from error
+
+
+def _takes_guide(parts: Parts) -> bool:
+    return _takes(parts.get("method.member", parts["method"]), "guide")
+
+
+def add_parts_of_task(config: DictConfig, task_name: str) -> None:
+    """The task's own likelihood and guide, unless the config names others."""
+    task = task_named(task_name)
+    with open_dict(config):
+        config.likelihood.setdefault("_target_", _path(task.likelihood))
+        parts = _parts(config)
+        for key in _FOR_ANY_LIKELIHOOD:
+            if not _takes(parts["likelihood"], key):
+                config.likelihood.pop(key, None)
+        if _takes_guide(parts) and "guide" not in parts:
+            config.guide = {"_target_": _path(task.guide), **(config.get("guide") or {})}
+
+
+def check_combination(config: DictConfig, task_name: str) -> None:
+    task, parts = task_named(task_name), _parts(config)
+    if not (faults := _faults(parts, task)):
         return
-    priors = {name: get_class(target) for name, target in group_targets("prior").items()}
-    valid = {
-        method: [name for name, prior in priors.items() if _suits(get_class(target), prior, task)]
-        for method, target in group_targets("method").items()
-    }
-    listed = "; ".join(f"method={method} with prior={'|'.join(own)}" for method, own in valid.items() if own)
-    raise UserError(f"method={choices.method} with prior={choices.prior} cannot fit {task}. These can: {listed}.")
+    chosen = {key: config.choices.get(key) or _option(key, kind) for key, kind in parts.items()}
+    for key in ("net", "likelihood", "guide"):
+        fitting = [name for name, kind in _shipped(key).items() if not _faults(parts | {key: kind}, task)]
+        if fitting and key in parts:
+            raise UserError(
+                f"{key}={chosen[key]} cannot fit {task_name} with method={chosen['method']}: {faults[0]}. "
+                f"Use {key}={'|'.join(fitting)}."
+            )
+    raise UserError(
+        f"method={chosen['method']} with prior={chosen['prior']} cannot fit {task_name}: {faults[0]}. "
+        f"These can: {_alternatives(parts, task)}."
+    )
+
+
+def _faults(parts: Parts, task: type[Task]) -> list[str]:
+    named = {kind: f"{key.replace('.', '/')}={_option(key, kind)}" for key, kind in parts.items()} | {task: "the task"}
+    return [f"{named[kind]} needs {need.value}" for kind, need in unmet(named, named)]
+
+
+def _shipped(key: str) -> dict[str, Any]:
+    return {name: get_object(target) for name, target in group_targets(key.partition(".")[0]).items()}
+
+
+def _option(key: str, kind: Any) -> str:
+    return next((name for name, own in _shipped(key).items() if own is kind), kind.__name__)
+
+
+def _alternatives(parts: Parts, task: type[Task]) -> str:
+    """Each method with the priors that suit it, under the task's own likelihood and guide."""
+    nets = [parts["net"], *_shipped("net").values()]
+
+    def fits(net: Any, method: Any, prior: Any) -> bool:
+        others = {"net": net, "likelihood": task.likelihood, "prior": prior, "method": method}
+        if _takes(method, "member"):
+            others["method.member"] = inspect.signature(method).parameters["member"].default
+        return not _faults(others | ({"guide": task.guide} if _takes_guide(others) else {}), task)
+
+    for net in nets:
+        priors = {
+            name: [own for own, prior in _shipped("prior").items() if fits(net, method, prior)]
+            for name, method in _shipped("method").items()
+        }
+        if listed := "; ".join(f"method={name} with prior={'|'.join(own)}" for name, own in priors.items() if own):
+            return listed + ("" if net is parts["net"] else f"; all with net={_option('net', net)}")
+    return "none"

@@ -6,8 +6,9 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from spinbayes.errors import UserError, one_line
+from spinbayes.shipped import CONF
 
-GROUPS = ("data", "net", "prior", "method", "mc", "ood", "experiment")
+GROUPS = ("data", "net", "prior", "likelihood", "guide", "method", "mc", "ood", "experiment")
 SUGGESTED_STEPS = "${suggested.max_steps}"
 
 
@@ -18,7 +19,7 @@ def resolve_defaults(config: DictConfig) -> DictConfig:
     """
     job, task = HydraConfig.get(), task_of(config)
     choices = job.runtime.choices
-    if task in ("phases", "energies", "snapshots"):
+    if task in [file.stem for file in (CONF / "implied").iterdir()]:
         try:
             config = hydra.compose(job.job.config_name, [f"implied={task}", *job.overrides.task], True)
         except HydraException as error:
@@ -37,9 +38,9 @@ def resolve_defaults(config: DictConfig) -> DictConfig:
 
 
 def task_of(config: DictConfig) -> str | None:
-    """Of a data set that can serve several."""
+    """Of a data set that can serve several. None where only reading the data will tell."""
     data = config.data
-    if "task" not in data or data.task:
+    if "task" not in data or data.task or "energies" not in data:
         return data.get("task")
     if OmegaConf.is_missing(data, "path"):
         raise UserError("data=files needs data.path: a file, a folder or a glob")

@@ -25,6 +25,7 @@ _DETAIL = (
     "critical/ece",
     "val/ece",
     "val/accuracy",
+    "val/coverage",
 )
 
 

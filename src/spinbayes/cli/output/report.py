@@ -6,9 +6,10 @@ from pathlib import Path
 import jinja2
 from omegaconf import DictConfig
 
+from spinbayes.cli.config.build import stored_form
 from spinbayes.cli.output.console import format_cell
 from spinbayes.storage import write_text
-from spinbayes.store.folder import RunFolder, stored_text
+from spinbayes.store.folder import RunFolder, as_yaml
 from spinbayes.tasks.results import Results
 
 SHOWN_TABLES = ("over_seeds", "summary", "audit")
@@ -17,7 +18,7 @@ SHOWN_TABLES = ("over_seeds", "summary", "audit")
 def publish(folder: RunFolder, results: Results, config: DictConfig, command: str) -> None:
     results.write(folder.path)
     title = ", ".join(f"{group}={config.choices[group]}" for group in ("data", "net", "prior", "method"))
-    write_report(folder.path, results, title, command, stored_text(config))
+    write_report(folder.path, results, title, command, as_yaml(stored_form(config)))
 
 
 def write_report(folder: Path, results: Results, title: str, command: str, config: str) -> None:

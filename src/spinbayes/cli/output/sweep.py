@@ -17,6 +17,8 @@ HEADLINES = (
     "tc/mean",
     "nu/mean",
     "test/r2",
+    "test/rmse",
+    "test/coverage",
     "test/accuracy",
     "test/nll",
     "critical/accuracy",

@@ -21,7 +21,8 @@ from spinbayes.signals import ending_at_once
 from spinbayes.storage import exists
 from spinbayes.store.folder import RunFolder
 from spinbayes.store.plain import blaming, write_tensors
-from spinbayes.tasks.assess import preview
+from spinbayes.tasks.registry import task_for
+from spinbayes.tasks.results import Results
 
 
 class Fit:
@@ -36,6 +37,7 @@ class Fit:
             config,
             method,
             processes,
+            validates=task_for(data.problem).validates,
             logger=self.board,
             callbacks=[SeedEachStep(config.seed), self.progress, self.saving, shown],
             plugins=[FolderCheckpoints(folder)],
@@ -92,4 +94,5 @@ class Fit:
 def _show_progress(method: Method, data: Data, board: Board, trainer: Trainer) -> None:
     if trainer.is_global_zero:
         board.log_layers(method.layer_posteriors(), trainer.global_step)
-        board.log_results(preview(method, data), trainer.global_step)
+        task_for(data.problem).preview(results := Results(), method, data)
+        board.log_results(results, trainer.global_step)

@@ -66,8 +66,8 @@ def check_trainer(config: DictConfig, method: Method, processes: Processes) -> N
         raise UserError(f"method={config.choices.method} takes no gradient steps to share out. Use trainer.devices=1.")
 
 
-def build_trainer(config: DictConfig, method: Method, processes: Processes, **parts: Any) -> Trainer:
-    options = _options(config) | {"max_epochs": None}
+def build_trainer(config: DictConfig, method: Method, processes: Processes, validates: bool, **parts: Any) -> Trainer:
+    options = _options(config) | {"max_epochs": None} | ({} if validates else {"limit_val_batches": 0})
     if processes.count == 1:
         options["strategy"] = "auto"  # DDP would leave its process group to the next job of a sweep
     if isinstance(method, OnePass):

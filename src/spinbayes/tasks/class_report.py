@@ -1,5 +1,6 @@
 """What a run reports of a classifier's predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,12 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from spinbayes.bayes.likelihoods import Categorical
+from spinbayes.bayes.predictive import Predictive
 from spinbayes.data.base import Split
 from spinbayes.figures.calibration import calibration
 from spinbayes.figures.predictions import gallery, prediction_panels, rotation
 from spinbayes.methods.base import Method, with_progress
 from spinbayes.metrics.classification import classification_scores, confidence_and_hits, detection_scores
-from spinbayes.bayes.predictive import Predictive
 from spinbayes.tasks.results import Results
 
 PANELS = 6
@@ -30,17 +30,21 @@ class Predicted:
 
     @property
     def images(self) -> np.ndarray | None:
-        """[input, H, W], where the inputs are images."""
-        return self.split.inputs[:, 0].numpy() if self.split.inputs.ndim == 4 else None
+        """[input, H, W], where the inputs are images. Colours are shown as grey."""
+        return _grey(self.split.inputs) if self.split.inputs.ndim == 4 else None
+
+
+def _grey(images: Tensor) -> np.ndarray:
+    """[image, channel, H, W] → [image, H, W]."""
+    return (images[:, 0] if images.shape[1] == 1 else images.float().mean(dim=1)).numpy()
 
 
 def predict(method: Method, split: Split, n_draws: int, progress: bool = False) -> Predicted:
-    assert isinstance(method.model.likelihood, Categorical)
     draws = with_progress(method.each_draw(split.inputs, n_draws), n_draws, progress)
     return Predicted(split, method.model.likelihood.predictive(draws))
 
 
-def report_scores(results: Results, predicted: dict[str, Predicted]) -> None:
+def report_scores(results: Results, predicted: dict[str, Predicted], names: Sequence[str]) -> None:
     for name, own in predicted.items():
         if own.split.targets is not None:
             scores = classification_scores(own.predictive.log_mean, own.split.targets)
@@ -61,6 +65,8 @@ def report_scores(results: Results, predicted: dict[str, Predicted]) -> None:
     table = pd.concat([_table(name, own) for name, own in predicted.items()])
     if test.split.rows is not None:  # back into the order of the user's files
         table = table.iloc[np.lexsort([table["row"], table["split"] == "ood"])]
+    for column in [column for column in ("prediction", "label") if names and column in table]:
+        table[f"{column}_name"] = table[column].map(dict(enumerate(names)))
     results.tables["predictions"] = table
 
 
@@ -69,7 +75,7 @@ def _table(name: str, predicted: Predicted) -> pd.DataFrame:
     uncertainties = ("aleatoric", "epistemic", "aleatoric_variance", "epistemic_variance")
     columns = {
         "row": torch.arange(len(split)) if split.rows is None else split.rows,
-        "prediction": predictive.log_mean.argmax(dim=-1),
+        "prediction": predictive.prediction,
         **{f"p_{label}": column for label, column in enumerate(predictive.mean.T)},
         **{kind: getattr(predictive, kind) for kind in uncertainties},
         "label": split.targets,
@@ -117,9 +123,10 @@ def draw_errors(results: Results, predicted: Predicted, classes: list[str]) -> N
 
 
 def draw_rotation(results: Results, method: Method, image: Tensor, n_draws: int) -> None:
-    """Turns one image, [1, H, W], through half a circle."""
+    """Turns one image, [channel, H, W], through half a circle."""
     angles = np.linspace(0, 180, 37)
-    images = np.stack([ndimage.rotate(image[0].numpy(), angle, reshape=False, order=1) for angle in angles])
-    predictive = predict(method, Split(torch.from_numpy(images).unsqueeze(1)), n_draws).predictive
+    turned = [ndimage.rotate(image.numpy(), angle, axes=(2, 1), reshape=False, order=1) for angle in angles]
+    images = torch.from_numpy(np.stack(turned))
+    predictive = predict(method, Split(images), n_draws).predictive
     curves = (values.numpy() for values in (predictive.mean, predictive.aleatoric, predictive.epistemic))
-    results.draw("rotation", rotation(angles, images, *curves))
+    results.draw("rotation", rotation(angles, _grey(images), *curves))
