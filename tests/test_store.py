@@ -139,7 +139,7 @@ def test_later_defaults_do_not_change_a_stored_run(commands, monkeypatch, stored
     run = ROOT / "tests/stored_runs/1" / stored if stored else commands.train(SMALL)
     before, scale = commands.metrics(commands.evaluate(run)), load_run(run).model.prior_scale
     monkeypatch.setitem(ising2d.TEMPERATURE_STEP, "square", 0.26)
-    monkeypatch.setattr(build, "SNAPSHOT_PRIOR_SCALE", 7.0)
+    monkeypatch.setattr("spinbayes.couplings.defaults.SNAPSHOT_PRIOR_SCALE", 7.0)
     assert commands.metrics(commands.evaluate(run)) == before
     assert torch.equal(load_run(run).model.prior_scale, scale)
 
@@ -232,7 +232,7 @@ def test_evaluation_refuses_another_model(commands, option):
 
 
 def test_evaluation_keeps_to_the_runs_accelerator(commands, monkeypatch):
-    monkeypatch.setattr("spinbayes.cli.evaluate.CUDAAccelerator.is_available", lambda: True)
+    monkeypatch.setattr("spinbayes.cli.evaluate_command.CUDAAccelerator.is_available", lambda: True)
     assert "test/r2" in commands.metrics(commands.evaluate(ROOT / "tests/stored_runs/1/exact"))
 
 

@@ -123,7 +123,9 @@ def test_a_value_means_the_same_typed_or_in_a_yaml_file(commands, monkeypatch, t
     (commands.tmp_path / "mine/experiment").mkdir(parents=True)
     (commands.tmp_path / "mine/experiment/own.yaml").write_text(f"# @package _global_\n{content}")
     configs = []
-    monkeypatch.setattr("spinbayes.cli.train.check_settings", lambda config: (configs.append(config), sys.exit("seen")))
+    monkeypatch.setattr(
+        "spinbayes.cli.train_command.check_settings", lambda config: (configs.append(config), sys.exit("seen"))
+    )
     for options in (typed, "--config-dir mine experiment=own"):
         commands.refusal(f"{options} data=files data.path=x data.labels=y")
     configs[1].choices = {group: own for group, own in configs[1].choices.items() if group != "experiment"}

@@ -80,13 +80,13 @@ def _settings(config: DictConfig) -> str:
 
 def _train(config: DictConfig) -> float | None:
     from spinbayes.cli.job import run_job
-    from spinbayes.cli.train import train_command
+    from spinbayes.cli.train_command import train_command
 
     return run_job(train_command, config)
 
 
 def _evaluate(config: DictConfig) -> float | None:
-    from spinbayes.cli.evaluate import evaluate_command
+    from spinbayes.cli.evaluate_command import evaluate_command
     from spinbayes.cli.job import run_job
 
     return run_job(evaluate_command, config)

@@ -56,6 +56,10 @@ def check_combination(config: DictConfig, task_name: str) -> None:
     if not (faults := _faults(parts, task)):
         return
     chosen = {key: config.choices.get(key) or _option(key, kind) for key, kind in parts.items()}
+    if "guide" in parts and not _takes_guide(parts):
+        raise UserError(
+            f"method={chosen['method']} trains no guide. Leave guide={chosen['guide']} out, or use method=svi."
+        )
     for key in ("net", "likelihood", "guide"):
         fitting = [name for name, kind in _shipped(key).items() if not _faults(parts | {key: kind}, task)]
         if fitting and key in parts:
