@@ -12,12 +12,18 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from spinbayes.data.base import Data, Split, data_root
+from spinbayes.data.encoding import Pixels
+from spinbayes.data.pixels import Shift, Warp, augmented
 from spinbayes.errors import UserError
 from spinbayes.validation import checked
 
 # Gives MNIST a mean square near 1, as the fan-in prior assumes, and keeps the background at the padding's 0.
 PIXEL_SCALE = 1 / 85
 FILES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
+CLASSES = {
+    "MNIST": tuple("0123456789"),
+    "FashionMNIST": ("T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot"),
+}
 
 
 def _is_unpacked(folder: Path) -> bool:
@@ -47,6 +53,7 @@ class Images(Data):
 
     task = "classes"
     n_classes = 10
+    encoding: Pixels
 
     @checked
     def __init__(
@@ -55,16 +62,17 @@ class Images(Data):
         n_train: PositiveInt = 55_000,
         n_val: PositiveInt = 5_000,
         n_test: Annotated[int, Field(gt=0, le=10_000)] = 10_000,
-        max_shift: Annotated[int, Field(ge=0, le=14)] = 0,
+        max_shift: Shift = 0,
         batch_size: PositiveInt = 128,
         seed: NonNegativeInt = 0,
         root: str | None = None,
-        warp: Annotated[float, Field(ge=0, le=0.5)] = 0.0,
+        warp: Warp = 0.0,
     ) -> None:
         super().__init__(batch_size, seed)
         if n_train + n_val > 60_000:
             raise UserError(f"data.n_train + data.n_val is {n_train + n_val:,}, and {name} has 60,000 images for both")
         self.source, self.max_shift, self.warp, self.root = name, max_shift, warp, data_root(root)
+        self.encoding = Pixels(shape=(1, 28, 28), classes=CLASSES[name], scale=PIXEL_SCALE)
         order = torch.from_numpy(np.random.default_rng(seed).permutation(60_000))
         self.rows = {"train": order[:n_train], "val": order[-n_val:], "test": torch.arange(n_test)}
 
@@ -86,18 +94,7 @@ class Images(Data):
                 f"{self.source} {cause}. Put these files, and no others, in {self.root / self.source / 'raw'}: {files}"
             ) from error
         rows = self.rows[name]
-        return Split(images.data[rows].unsqueeze(1) * PIXEL_SCALE, images.targets[rows])
+        return Split(self.encoding.scaled(images.data[rows].unsqueeze(1)), images.targets[rows])
 
     def augment(self, inputs: Tensor, generator: np.random.Generator) -> Tensor:
-        """Turn, stretch and shear each image of [image, 1, H, W] by `warp`, and move it by up to `max_shift`."""
-        if self.warp:
-            maps = np.zeros((len(inputs), 2, 3), np.float32)
-            maps[..., :2] = generator.normal(np.eye(2), self.warp, (len(inputs), 2, 2))
-            grid = torch.nn.functional.affine_grid(torch.from_numpy(maps), list(inputs.shape), align_corners=False)
-            inputs = torch.nn.functional.grid_sample(inputs, grid, align_corners=False)
-        if not self.max_shift:
-            return inputs
-        height, width = inputs.shape[-2:]
-        crops = torch.nn.functional.pad(inputs, [self.max_shift] * 4).unfold(2, height, 1).unfold(3, width, 1)
-        down, right = torch.from_numpy(generator.integers(2 * self.max_shift + 1, size=(2, len(inputs))))
-        return crops[torch.arange(len(inputs)), :, down, right]
+        return augmented(inputs, self.warp, self.max_shift, generator)

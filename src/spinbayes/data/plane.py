@@ -7,14 +7,13 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from spinbayes.data.base import Data, Split
+from spinbayes.data.encoding import Numbers, Standardised
 from spinbayes.errors import UserError
 from spinbayes.validation import checked
 
 Count = Annotated[int, Field(ge=2, le=10_000_000)]
 
-
-def _split(points: np.ndarray, labels: np.ndarray) -> Split:
-    return Split(torch.from_numpy(points).float(), torch.from_numpy(labels).long())
+CLASSES = ("0", "1")
 
 
 class Moons(Data):
@@ -22,6 +21,7 @@ class Moons(Data):
 
     task = "classes"
     n_classes = 2
+    encoding: Standardised
 
     @checked
     def __init__(
@@ -39,10 +39,12 @@ class Moons(Data):
         generator = np.random.RandomState(seed)
         sizes = {"train": n_train, "val": n_val, "test": n_test}
         self.drawn = {name: make_moons(size, noise=noise, random_state=generator) for name, size in sizes.items()}
+        train = self.drawn["train"][0]
+        self.encoding = Standardised(shape=(2,), classes=CLASSES, mean=train.mean(axis=0), sd=train.std(axis=0))
 
     def load(self, name: str) -> Split:
-        (points, labels), (train, _) = self.drawn[name], self.drawn["train"]
-        return _split((points - train.mean(axis=0)) / train.std(axis=0), labels)
+        points, labels = self.drawn[name]
+        return Split(self.encoding.scaled(points), torch.from_numpy(labels).long())
 
 
 class Blobs(Data):
@@ -67,6 +69,8 @@ class Blobs(Data):
         drawn, other = (make_blobs(n_points, centers=[(-1, 1), (1, -1)], random_state=state) for state in (2019, 0))
         train, test, train_labels, test_labels = train_test_split(*drawn, test_size=0.5, random_state=10)
         self.drawn = {"train": (train[:n_train], train_labels[:n_train]), "val": other, "test": (test, test_labels)}
+        self.encoding = Numbers(shape=(2,), classes=CLASSES, rms=np.sqrt(np.mean(train[:n_train] ** 2)))
 
     def load(self, name: str) -> Split:
-        return _split(*self.drawn[name])
+        points, labels = self.drawn[name]
+        return Split(torch.from_numpy(points).float(), torch.from_numpy(labels).long())

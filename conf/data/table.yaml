@@ -1,0 +1,31 @@
+# @package _global_
+defaults:
+  - override /mc: precise
+  - override /net: mlp
+
+data:
+  _target_: spinbayes.data.table.Table
+  path: ???  # a CSV file, or one with tabs, semicolons, bars or spaces
+  target: null  # the column to predict
+  task: null  # classes or regression; null means classes for text and for at most 20 distinct integers
+  ignore: []  # columns that are to be left out
+  categorical: []  # columns that hold categories, whatever they look like
+  numeric: []  # columns that hold measurements, though they look like row numbers
+  missing: refuse  # or drop the rows, or fill the gaps
+  na_values: []  # further words or numbers that mark a missing value
+  decimal: null  # point or comma, where the numbers leave it open
+  charset: utf-8
+  test_share: 0.2
+  val_share: 0.1
+  batch_size: 512
+  seed: ${seed}
+
+suggested:
+  max_steps: 2000
+  learning_rate: 1e-2
+  scale_learning_rate: 1e-2
+  width: 32
+
+trainer:
+  accelerator: cpu  # a network this small is slower on a GPU
+  val_check_interval: 1000
