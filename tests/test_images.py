@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 
+from spinbayes.api import load_run
 from spinbayes.data.encoding import AnyEncoding, Pixels
 from spinbayes.data.image_folder import ImageFolder
 from spinbayes.data.images import Images
@@ -163,3 +165,12 @@ def test_images_on_another_scale_are_refused():
 def test_a_damaged_encoding_is_refused(damage):
     with pytest.raises(ValidationError):
         TypeAdapter(AnyEncoding).validate_python(MNIST.model_dump() | damage)
+
+
+def test_a_run_takes_raw_images_and_needs_its_folder_no_more(commands, folder):
+    run = commands.train("data=images data.path=pets trainer.max_steps=2 mc.predict=2")
+    assert len(pd.read_csv(commands.evaluate(run, "data=images data.path=pets/dog") / "predictions.csv")) == 15
+    predictive = load_run(run).predict(folder / "cat/00.png", 2)
+    assert (predictive.classes, predictive.mean.shape) == (("cat", "dog"), (1, 2))
+    shutil.rmtree(folder)
+    assert commands.metrics(commands.evaluate(run))["test/nll"] == pytest.approx(commands.metrics(run)["test/nll"])

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 from sklearn import datasets
 
+from spinbayes.api import load_run
 from spinbayes.data.encoding import AnyEncoding
 from spinbayes.data.plane import Blobs, Moons
 from spinbayes.data.splitting import split_rows
@@ -112,7 +113,7 @@ def test_every_spelling_reads_like_the_clean_file(read, separator, comma, thousa
     writer = csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=newline, skipinitialspace=True)
     writer.writerows([["Cells, by site"], []] * ("title" in extras) + rows)
     data, clean = read("\ufeff" * ("bom" in extras) + text.getvalue()), read(cells())
-    assert data.digests() == clean.digests()
+    assert data.digests(SPLITS) == clean.digests(SPLITS)
     assert data.encoding == clean.encoding
 
 
@@ -203,13 +204,13 @@ def test_the_advice_on_identifiers_and_free_text_gives_the_clean_table(read, ext
         read(cells().assign(**extra))
     (typed,) = shlex.split(re.search(r"Set (.*), or use", str(refusal.value))[1])
     ignore = OverridesParser.create().parse_override(typed).value()
-    assert read(cells().assign(**extra), ignore=ignore).digests() == read(cells()).digests()
+    assert read(cells().assign(**extra), ignore=ignore).digests(SPLITS) == read(cells()).digests(SPLITS)
 
 
 def test_options_settle_what_is_in_doubt(read):
     assert read(cells().assign(year=range(1950, 2010)), numeric=["year"]).encoding.shape == (7,)
     assert read(cells().assign(doors=["2", "4", "5+"] * 20), categorical="doors").encoding.shape == (9,)
-    assert read(cells().to_csv().encode("utf-16"), charset="utf-16").digests() == read(cells()).digests()
+    assert read(cells().to_csv().encode("utf-16"), charset="utf-16").digests(SPLITS) == read(cells()).digests(SPLITS)
     in_doubt = "x\tdiagnosis\n" + "1,234\ta\n987\tb\n" * 9
     assert read(in_doubt, decimal="point").encoding.columns[0].high == 1234
     assert read(in_doubt, decimal="comma").encoding.columns[0].low == 1.234
@@ -217,14 +218,14 @@ def test_options_settle_what_is_in_doubt(read):
 
 def test_what_is_left_out_is_named(read):
     data = read("Cells\n" + cells().assign(lab=0.1, operator="me", blank=None).to_csv() + "# the end\n")
-    assert data.digests() == read(cells()).digests()
+    assert data.digests(SPLITS) == read(cells()).digests(SPLITS)
     for note in ("header: Cells", "comments: line 63", "Column 1 has no name", "empty: blank", "lab, operator"):
         assert note in " ".join(data.notes)
 
 
 def test_a_file_with_no_header_loses_no_row(read):
-    assert read(cells().to_csv(index=False, header=False), "column4").digests() == read(cells()).digests()
-    assert read(cells().set_axis(range(5), axis=1), 4).digests() == read(cells()).digests()
+    assert read(cells().to_csv(index=False, header=False), "column4").digests(SPLITS) == read(cells()).digests(SPLITS)
+    assert read(cells().set_axis(range(5), axis=1), 4).digests(SPLITS) == read(cells()).digests(SPLITS)
 
 
 def test_missing_values_are_dropped_or_filled_on_request(read):
@@ -307,3 +308,19 @@ def test_points_in_the_plane_are_encoded_as_in_training(kind):
     assert torch.equal(data.encoding.encode(data.drawn["test"][0]).float(), data.split("test").inputs)
     with pytest.raises(UserError, match="draws"):
         data.encoding.encode(1000 * data.drawn["test"][0])
+
+
+@pytest.mark.parametrize(("target", "score"), [("diagnosis", "accuracy"), ("mass", "rmse")])
+def test_a_run_takes_raw_rows_and_needs_its_file_no_more(commands, tmp_path, target, score):
+    frame = cells()
+    frame.to_csv("cells.csv")
+    run = commands.train(f"data=table data.path=cells.csv data.target={target} trainer.max_steps=3 mc.predict=4")
+    rows = pd.read_csv(run / "predictions.csv").row
+    (tmp_path / "cells.csv").unlink()
+    frame.iloc[rows, ::-1].to_csv("new.csv", sep=";", decimal=",", index=False)
+    frame.drop(columns=target).to_csv("unlabelled.csv")
+    for options in ("", "data=table data.path=new.csv mc.predict=4"):
+        scores = commands.metrics(commands.evaluate(run, options))
+        assert scores[f"test/{score}"] == pytest.approx(commands.metrics(run)[f"test/{score}"])
+    assert len(pd.read_csv(commands.evaluate(run, "data=table data.path=unlabelled.csv") / "predictions.csv")) == 60
+    assert len(load_run(run).predict(frame).mean) == 60
