@@ -258,6 +258,9 @@ class Pseudo(Likelihood):
     def forward(self, outputs: Tensor) -> Distribution:
         return _Spins(logits=2 * outputs, validate_args=False).to_event(1)
 
+    def as_targets(self, targets: Tensor, n_outputs: int) -> Tensor:
+        return _with_columns(targets, n_outputs, "which are the spins themselves")
+
     def predictive(self, draws: Iterable[Tensor]) -> Predictive:
         return Predictive(torch.stack([-draw, draw], dim=-1).cpu().double().log_softmax(dim=-1) for draw in draws)
 

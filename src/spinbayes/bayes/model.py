@@ -75,9 +75,9 @@ class BayesianModel(nn.Module):
             self.network.module.centre_on(rows.inputs, rows.targets)  # type: ignore[operator]
 
     def learn_noise(self) -> None:
-        """Makes a noise that is unknown into a parameter, which starts at a third of the targets' unit."""
+        """Makes a noise that is unknown into a parameter."""
         if isinstance(self.likelihood, AdditiveNoise) and self.likelihood.known_variance is None:
-            self.likelihood.log_sd = nn.Parameter(self.prior_scale.new_full([self.n_outputs], -1.0))
+            self.likelihood.log_sd = nn.Parameter(self.prior_scale.new_zeros(self.n_outputs))
 
     @property
     def log_noise(self) -> Tensor | None:

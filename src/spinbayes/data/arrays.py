@@ -46,4 +46,5 @@ def inputs_of(source: Any) -> Any:
         raise UserError("predictions come in the order of their inputs, so expected a DataLoader that does not shuffle")
     if source.drop_last:
         raise UserError("every input gets a prediction, so expected a DataLoader without drop_last")
-    return torch.cat([as_tensor(batch[0] if isinstance(batch, tuple | list) else batch, "inputs") for batch in source])
+    with torch.random.fork_rng(devices=[]):  # a DataLoader takes a seed, which would change the draws that follow
+        return torch.cat([as_tensor(own[0] if isinstance(own, tuple | list) else own, "inputs") for own in source])

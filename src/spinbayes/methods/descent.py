@@ -70,12 +70,22 @@ class Descent(Method):
 
     def training_step(self, batch: Batch) -> Tensor:
         step = self.global_step
+        if step == 0 and self.model.log_noise is not None:
+            self._start_noise(self.model.log_noise, batch[1])
         terms = self.objective(*batch, step)
         if step % STEPS_BETWEEN_CHECKS == 0 and not terms["loss"].isfinite():
             raise self.diverged()
         if self.logger and (step == 0 or (step + 1) % self.trainer.log_every_n_steps == 0):  # type: ignore[attr-defined]
             self.logger.log_metrics({f"train/{name}": value.item() for name, value in terms.items()}, step)
         return terms["loss"]
+
+    @torch.no_grad()
+    def _start_noise(self, log_noise: Tensor, targets: Tensor) -> None:
+        """With everything put down to noise, the first gradients are no larger than the last."""
+        likelihood: Any = self.model.likelihood
+        squares = ((targets - likelihood.centre) / likelihood.unit).reshape(len(targets), -1).square().mean(dim=0)
+        squares = self.trainer.strategy.reduce(squares)  # every process of DDP must start alike
+        log_noise.copy_(squares.where(squares > 0, 1).log() / 2)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
@@ -90,7 +100,9 @@ class Descent(Method):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         # Lightning refuses to clip for a fused optimiser under mixed precision.
         fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
-        optimiser = torch.optim.Adam(self.parameter_groups(), fused=fused)
+        # Gradients scale as 1/noise². While that is learned, Adam must forget their old size sooner.
+        memory = 0.999 if self.model.log_noise is None else 0.99
+        optimiser = torch.optim.Adam(self.parameter_groups(), betas=(0.9, memory), fused=fused)
         steps = self.trainer.estimated_stepping_batches
         for method in self.modules():  # an ensemble's members have no trainer to ask
             if isinstance(method, Descent) and steps > 0:
