@@ -8,14 +8,12 @@ from helpers import Given, fit
 from scipy import integrate, stats
 from torch import nn
 
-from spinbayes.bayes import estimators, guides, noise, priors
+from spinbayes.bayes import guides, priors
 from spinbayes.bayes.likelihoods import Categorical, Gaussian
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.bayes.network import Network
 from spinbayes.bayes.starts import NearPrior, Scattered
 from spinbayes.data.base import Split
 from spinbayes.methods.svi import SVI
-from spinbayes.nets.block import ConvBlock
 from spinbayes.nets.lenet5 import LeNet5
 
 WIDE = 0.7 / np.sqrt(0.5 + 0.5 / 16)
@@ -142,38 +140,6 @@ def test_each_estimator_has_the_expected_loss_of_plain_draws(estimator):
     assert plain.mean() - at_mean > 12 * error, "the noise is too small for this test to notice its absence"
 
 
-@pytest.mark.parametrize(
-    ("estimator", "prior", "particles"),
-    [
-        ("local", priors.Normal(), 1),
-        ("local", priors.Normal(mean=0.01), 2),
-        ("flipout", priors.Laplace(), 1),
-        ("shared", priors.StudentT(), 2),
-    ],
-)
-def test_tuned_step_equals_the_plain_one_in_double_precision(estimator, prior, particles, monkeypatch):
-    for module in (guides, estimators):
-        monkeypatch.setattr(module, "normal_like", lambda like: noise.normal_like(like.float()).to(like))
-    monkeypatch.setattr(estimators, "signs", lambda shape, like: noise.signs(shape, like.float()).to(like))
-    model = BayesianModel(LeNet5((1, 12, 8), 3), prior, Categorical(), (1, 12, 8), 5_000)
-    svi, inputs, labels = SVI(model, estimator, particles), torch.randn(19, 1, 12, 8), torch.arange(19) % 3
-    found = []
-    for dtype in (torch.float32, torch.float64):
-        torch.manual_seed(1)
-        terms = svi.to(dtype).objective(inputs, labels, 0)
-        found.append([terms["nll"], terms["kl"], *torch.autograd.grad(terms["loss"], list(svi.parameters()))])
-    for tuned, plain in zip(*found, strict=True):
-        torch.testing.assert_close(tuned.double(), plain, rtol=0, atol=1e-4 * plain.abs().max().item())
-
-
-def test_flipout_in_a_block_is_flipout_in_its_convolution(monkeypatch):
-    monkeypatch.setattr(estimators, "signs", lambda shape, _: torch.arange(np.prod(shape)).view(shape).sin().sign())
-    block, layers = ConvBlock(3, 4), nn.Sequential(nn.Conv2d(3, 4, 5, padding=2), nn.MaxPool2d(2), nn.ReLU())
-    arguments = *torch.randn(3, 304), torch.randn(16, 3, 6, 6)
-    outputs = [estimators.Estimator("flipout", Network(net), (3, 6, 6))(*arguments) for net in (block, layers)]
-    torch.testing.assert_close(*outputs, rtol=1e-5, atol=1e-4)
-
-
 def test_flipout_gradient_variance_falls_with_batch_size_where_a_shared_draws_does_not():
     def shrinkage(estimator):
         torch.manual_seed(0)
@@ -205,8 +171,8 @@ def test_only_layers_used_once_for_each_input_get_local_noise():
             return self.last(self.twice(self.twice(self.rows(self.conv(x)).flatten(1))))
 
     model = BayesianModel(Reusing(), priors.Normal(), Categorical(), (2, 3), 10)
-    assert list(SVI(model, "local").estimator.twins) == ["last"]
-    assert list(SVI(model, "flipout").estimator.twins) == ["conv", "last"]
+    assert SVI(model, "local").estimator.layers == ["last"]
+    assert SVI(model, "flipout").estimator.layers == ["conv", "last"]
 
 
 def test_loss_is_the_same_at_any_batch_size_and_the_kl_counts_once():
@@ -250,27 +216,3 @@ def test_svi_on_a_linear_model_finds_the_closed_form_mean():
     precision = inputs.T @ inputs + 4 * torch.eye(3)
     np.testing.assert_allclose(found.mean, torch.linalg.solve(precision, inputs.T @ targets), atol=0.02)
     np.testing.assert_allclose(found.sd, precision.diag() ** -0.5, rtol=0.1)
-
-
-def test_draws_for_prediction_have_the_normals_tails():
-    draws = noise.full_normal_like(torch.empty(5_000_000))
-    edges = np.array([-6, -4, -3, -2, 0, 2, 3, 4, 6])
-    expected = np.diff(stats.norm.cdf(edges))
-    assert stats.chisquare(np.histogram(draws, edges)[0], len(draws) * expected / expected.sum()).pvalue > 1e-4
-
-
-@pytest.mark.parametrize("normal_like", [noise.normal_like, noise.full_normal_like])
-def test_noise_is_normal_uncorrelated_and_seeded(normal_like):
-    like = torch.empty(400_001)
-    normals, signs = normal_like(like), noise.signs(like.shape, like)
-    assert stats.kstest(normals, "norm").pvalue > 1e-4
-    assert set(signs.tolist()) == {-1, 1}
-    pairs = [
-        (normals[1:], normals[:-1]),
-        (normals[4:], normals[:-4]),
-        (normals, signs),
-        (signs, torch.ones_like(signs)),
-    ]
-    assert max(abs((a * b).mean()) for a, b in pairs) < 4 / 400_000**0.5
-    torch.manual_seed(0)
-    assert torch.equal(normal_like(like), normals)

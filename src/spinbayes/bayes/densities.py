@@ -1,6 +1,6 @@
 """Distributions over a whole weight vector, written to be cheap at a million weights.
 
-Each works out its constants once. The costly ones state their gradient, which spares autograd several passes.
+Each works out its constants once.
 """
 
 import math
@@ -11,29 +11,16 @@ import torch
 from torch import Tensor
 
 _ONE_DRAW = torch.Size()
+MAX_DECAY = 60  # a smaller exponential than e⁻⁶⁰ changes nothing, and may be a slow, subnormal float
 
 
-def _dot(left: Tensor, right: Tensor) -> Tensor:
+def dot(left: Tensor, right: Tensor) -> Tensor:
     """In float32, `@` can lose hundreds of nats over a million similar terms. `sum` adds them up in a tree."""
-    return (left * right).sum()
-
-
-class _Stated(torch.autograd.Function):
-    """A scalar `value` whose gradient with respect to `argument` is `gradient`."""
-
-    @staticmethod
-    def forward(context: Any, value: Tensor, argument: Tensor, gradient: Tensor) -> Tensor:
-        context.save_for_backward(gradient)
-        return value.clone()
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, None]:
-        return None, context.saved_tensors[0] * upstream, None
+    return (left * right).sum(dim=-1)
 
 
 class Density(dist.TorchDistribution):
-    """Independent weights, each with a `width`, [weight]. `log_prob` takes one vector, [weight]."""
+    """Independent weights, each with a `width`, [weight]. `log_prob` maps [..., weight] to [...]."""
 
     support = dist.constraints.real_vector
     arg_constraints = {}  # noqa: RUF012
@@ -50,7 +37,7 @@ class Density(dist.TorchDistribution):
         return self.width * self.standard.sample((*sample_shape, len(self.width))).to(self.width)
 
     def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
-        """The mean of `log_prob` over weights that are normal with these marginals, each [weight]."""
+        """The mean of `log_prob` over weights that are normal with these marginals, each [..., weight]."""
         raise NotImplementedError
 
 
@@ -69,15 +56,14 @@ class NormalDensity(Density):
     def sample(self, sample_shape: Any = _ONE_DRAW) -> Tensor:
         return super().sample(sample_shape) + (0 if self.centre is None else self.centre)
 
+    def from_centre(self, value: Tensor) -> Tensor:
+        return value if self.centre is None else value - self.centre
+
     def log_prob(self, value: Tensor) -> Tensor:
-        return self.log_peak - self._half_square(value if self.centre is None else value - self.centre)
+        return self.log_peak - dot(self.from_centre(value).square(), self.precision) / 2
 
     def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
-        return self.log_prob(mean) - self._half_square(sd)
-
-    def _half_square(self, value: Tensor) -> Tensor:
-        slope = value.detach() * self.precision
-        return _Stated.apply(_dot(slope, value.detach()) / 2, value, slope)
+        return self.log_prob(mean) - dot(sd.square(), self.precision) / 2
 
 
 class LaplaceDensity(Density):
@@ -87,15 +73,12 @@ class LaplaceDensity(Density):
         super().__init__(width, dist.Laplace(_double(0), 1))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self.log_peak - _dot(value.abs(), self.inverse)
+        return self.log_peak - dot(value.abs(), self.inverse)
 
     def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
-        # E|w| is the mean and the sd, each times the derivative with respect to it.
-        with torch.no_grad():
-            ratio = (mean / sd).mul_(math.sqrt(0.5))
-            by_mean = ratio.erf().mul_(self.inverse)
-            by_sd = ratio.square_().clamp_(max=60).neg_().exp_().mul_(self.inverse)
-        return self.log_peak - _dot(mean, by_mean) - math.sqrt(2 / math.pi) * _dot(sd, by_sd)
+        ratio = math.sqrt(0.5) * mean / sd
+        sizes = mean * ratio.erf() + math.sqrt(2 / math.pi) * sd * (-ratio.square().clamp(max=MAX_DECAY)).exp()
+        return self.log_peak - dot(sizes, self.inverse)
 
 
 class StudentDensity(Density):
@@ -105,12 +88,7 @@ class StudentDensity(Density):
         self.curvature = self.inverse**2 / df
 
     def log_prob(self, value: Tensor) -> Tensor:
-        with torch.no_grad():
-            slope = value * self.curvature
-            base = (slope * value).add_(1)
-            slope /= base
-            half_decay = base.log_().sum() / 2
-        return self.log_peak - 2 * self.power * _Stated.apply(half_decay, value, slope)
+        return self.log_peak - self.power * (value.square() * self.curvature).log1p().sum(dim=-1)
 
 
 class MixtureDensity(Density):
@@ -126,15 +104,9 @@ class MixtureDensity(Density):
 
     def log_prob(self, value: Tensor) -> Tensor:
         # The wide density times 1 + narrow/wide. That ratio is bounded, so the tails stay finite.
-        with torch.no_grad():
-            slope = value * self.precision
-            square = slope * value
-            decay = square.sum() / 2
-            odds = square.mul_(-self.extra_precision / 2).clamp_(min=-60).exp_().mul_(self.peak_odds)
-            total = odds + 1
-            slope.addcmul_(slope, odds.div_(total), value=self.extra_precision)
-            decay -= total.div_(1 + self.peak_odds).log_().sum()
-        return self.log_peak - _Stated.apply(decay, value, slope)
+        half_square = value.square() * self.precision / 2
+        odds = self.peak_odds * (-(self.extra_precision * half_square).clamp(max=MAX_DECAY)).exp()
+        return self.log_peak + (((1 + odds) / (1 + self.peak_odds)).log() - half_square).sum(dim=-1)
 
 
 class HierarchicalDensity(Density):
@@ -164,5 +136,5 @@ class HierarchicalDensity(Density):
         return self._of_squares(torch.addcmul(mean * mean, sd, sd))
 
     def _of_squares(self, squares: Tensor) -> Tensor:
-        sums = torch.stack([part.sum() for part in squares.split(self.sizes)])
-        return self.log_peak - self.powers @ (sums / (2 * self.rates)).log1p()
+        sums = torch.stack([part.sum(dim=-1) for part in squares.split(self.sizes, dim=-1)], dim=-1)
+        return self.log_peak - (sums / (2 * self.rates)).log1p() @ self.powers

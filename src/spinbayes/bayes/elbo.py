@@ -5,6 +5,7 @@ analytic KL, which over a million weights costs as much as a convolution.
 """
 
 from collections.abc import Callable
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 from pyro import poutine
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.distributions import Distribution, Independent, LowRankMultivariateNormal, MultivariateNormal, Normal
 
 from spinbayes.bayes.densities import Density
-from spinbayes.bayes.guides import Drawn, WeightNormal
+from spinbayes.bayes.guides import WeightNormal
 
 
 class Trial(NamedTuple):
@@ -39,6 +40,14 @@ def _is_normal(posterior: Distribution) -> bool:
     return isinstance(posterior, WeightNormal | Normal | MultivariateNormal | LowRankMultivariateNormal)
 
 
+@singledispatch
+def expected_log_prior(posterior: Distribution, prior: Density) -> Tensor | None:
+    """The mean of the prior's log density under the posterior, or None where that has no closed form."""
+    if prior.has_expectation and _is_normal(posterior):
+        return prior.expected_log_prob(posterior.mean, posterior.stddev)
+    return None
+
+
 def divergence(trials: list[Trial]) -> Tensor:
     """KL(posterior ‖ prior), summed over the weights: analytic where that exists, else averaged over the draws."""
     posterior, prior = trials[0].posterior, trials[0].prior
@@ -50,8 +59,5 @@ def divergence(trials: list[Trial]) -> Tensor:
         entropy = posterior.entropy()
     except NotImplementedError:
         entropy = -averaged(posterior.log_prob)
-    if isinstance(posterior, Drawn) and posterior.log_prior is not None:
-        return -entropy - posterior.log_prior
-    if prior.has_expectation and _is_normal(posterior):
-        return -entropy - prior.expected_log_prob(posterior.mean, posterior.stddev)
-    return -entropy - averaged(prior.log_prob)
+    log_prior = expected_log_prior(posterior, prior)
+    return -entropy - (averaged(prior.log_prob) if log_prior is None else log_prior)

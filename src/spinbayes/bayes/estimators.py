@@ -2,95 +2,73 @@
 
 import copy
 from collections import defaultdict
-from contextlib import ExitStack
-from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from spinbayes.bayes.network import Network
-from spinbayes.bayes.noise import normal_like, signs
-from spinbayes.kernels.dense import moments
-from spinbayes.nets.block import ConvBlock
-from spinbayes.nets.dense import Dense
-from spinbayes.nets.fourier import FourierConv2d
+from spinbayes.bayes.noise import Noise
+from spinbayes.bayes.noisy_layers import Flipout, Local, Moments, moments
 
 EstimatorName = Literal["shared", "local", "flipout"]
 
 # Exact types: a subclass may do more than multiply by its kernel.
-_DENSE, _CONVOLUTIONS = (nn.Linear, Dense), (nn.Conv1d, nn.Conv2d, nn.Conv3d, ConvBlock, FourierConv2d)
-_KINDS = {"shared": (), "local": _DENSE, "flipout": _DENSE + _CONVOLUTIONS}
+_KINDS = {"shared": (), "local": (nn.Linear,), "flipout": (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)}
 
 
-def _random_signs(like: Tensor) -> Tensor:
-    """±1 for each input and channel of [input, channel, ...]."""
-    return signs(like.shape[:2] + (1,) * (like.ndim - 2), like)
-
-
-def _flipout(layer: nn.Module, twin: nn.Module, deviation: Tensor, inputs: Tensor, rectified: bool = False) -> Tensor:
-    """One draw's deviation from the mean, with signs flipped for each input (Wen et al., arXiv:1803.04386).
-
-    `rectified` is the option of a `FourierConv2d`.
-    """
-    if isinstance(layer, ConvBlock):  # its kernel is so small that each input can have its own
-        rows, columns = (signs((len(inputs), n), deviation) for n in deviation.shape[:2])
-        flips = (rows[:, :, None] * columns[:, None])[..., None, None]
-        return layer.with_kernel(inputs, torch.addcmul(layer.weight, deviation, flips))
-    outputs, flipped = type(layer).forward(layer, inputs), inputs * _random_signs(inputs)
-    noise = torch.func.functional_call(twin, {"weight": deviation, "bias": None}, (flipped,))  # type: ignore[dict-item]
-    outputs = torch.addcmul(outputs, noise, _random_signs(outputs))
-    return outputs.relu_() if rectified else outputs
-
-
-def _local(layer: Any, scale: Tensor, inputs: Tensor) -> Tensor:
-    """Noise drawn in the layer's outputs, where it is normal too (Kingma et al., arXiv:1506.02557)."""
-    mean, variance = moments(inputs, layer.weight, scale)
-    sd = (variance.to(scale.dtype) + 1e-16).sqrt()  # the root has no gradient at 0
-    return torch.addcmul(mean if layer.bias is None else mean + layer.bias, sd, normal_like(mean))
+def _kernel_name(layer_name: str) -> str:
+    return f"{layer_name}.weight".lstrip(".")
 
 
 def _eligible_layers(network: Network, name: EstimatorName, input_shape: tuple[int, ...]) -> list[str]:
     """The layers in which the estimator is unbiased, found by running the network once.
 
-    Both need a layer that is called once, on [input, channel, ...]. Local noise also needs each weight to be used once
-    for each input, which rules out convolutions.
+    Both need a layer with a random kernel that is called once, on [input, channel, ...]. Local noise also needs each
+    weight to be used once for each input, which rules out convolutions.
     """
     kinds = _KINDS[name]
+    if not kinds:
+        return []
     probe = copy.deepcopy(network.module).eval()
-    layers = {key: layer for key, layer in probe.named_modules() if type(layer) in kinds}
+    layers = {
+        key: layer
+        for key, layer in probe.named_modules()
+        if type(layer) in kinds and _kernel_name(key) in network.shapes
+    }
     calls: dict[nn.Module, list[tuple[int, int]]] = defaultdict(list)
     for layer in layers.values():
         layer.register_forward_pre_hook(lambda layer, args: calls[layer].append((len(args[0]), args[0].ndim)))
     batch = 3
     with torch.no_grad():
         probe(network.initial_weights().new_ones(batch, *input_shape))
-    return [key for key, layer in layers.items() if calls[layer] == [(batch, layer.get_buffer("weight").ndim)]]
+    return [key for key, layer in layers.items() if calls[layer] == [(batch, len(network.shapes[_kernel_name(key)]))]]
 
 
 class Estimator:
-    """Runs a network with per-input noise in the eligible layers' kernels, and one shared draw everywhere else."""
+    """Runs a network with per-input noise in the kernels of its eligible `layers`, and one shared draw elsewhere."""
 
     def __init__(self, name: EstimatorName, network: Network, input_shape: tuple[int, ...]) -> None:
         self.name, self.network = name, network
-        # Flipout's noise passes through a second copy of each layer, which holds no weights.
-        self.twins = {
-            key: copy.deepcopy(network.module.get_submodule(key)).to("meta")
-            for key in _eligible_layers(network, name, input_shape)
-        }
+        self.layers = _eligible_layers(network, name, input_shape)
+        self.noise = Noise()
+        self.moments: Moments = moments
 
     def __call__(self, loc: Tensor, scale: Tensor, weights: Tensor, inputs: Tensor) -> Tensor:
         """The guide's means and sds and a draw from it, each [weight], and [input, ...] → [input, output]."""
         network = self.network
-        parameters = network.unflatten(weights)
-        means, scales = network.unflatten(loc), network.unflatten(scale)
-        with ExitStack() as replaced:
-            for key, twin in self.twins.items():
-                kernel, layer = f"{key}.weight".lstrip("."), network.module.get_submodule(key)
+        if not self.layers:
+            return network(weights, inputs)
+        parameters, means, scales = network.unflatten(weights), network.unflatten(loc), network.unflatten(scale)
+        layers = {_kernel_name(key): network.module.get_submodule(key) for key in self.layers}
+        try:
+            for kernel, layer in layers.items():
                 if self.name == "local":
-                    noisy = partial(_local, layer, scales[kernel])
+                    layer.forward = Local(layer, scales[kernel], self.noise, self.moments)
                 else:
-                    noisy = partial(_flipout, layer, twin, parameters[kernel] - means[kernel])
-                parameters[kernel], vars(layer)["forward"] = means[kernel], noisy
-                replaced.callback(vars(layer).pop, "forward")
+                    layer.forward = Flipout(layer, parameters[kernel] - means[kernel], self.noise)
+                parameters[kernel] = means[kernel]
             return network.call(parameters, inputs.to(weights.dtype))
+        finally:
+            for layer in layers.values():
+                vars(layer).pop("forward", None)

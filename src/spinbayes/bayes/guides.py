@@ -8,14 +8,13 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.distributions import Distribution
+from torch.distributions.utils import lazy_property
 
-from spinbayes.bayes.densities import Density, NormalDensity
+from spinbayes.bayes.densities import Density
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.bayes.noise import full_normal_like, normal_like
+from spinbayes.bayes.noise import Noise
 from spinbayes.bayes.starts import NearPrior, Start
 from spinbayes.capabilities import Capability
-from spinbayes.kernels.launch import suits
-from spinbayes.kernels.mean_field import expand
 from spinbayes.limits import require_memory
 from spinbayes.validation import checked
 
@@ -44,12 +43,12 @@ class WeightNormal(dist.TorchDistribution):
         return self.stddev.square()
 
 
-class _DiagonalNormal(WeightNormal):
+class DiagonalNormal(WeightNormal):
     """A normal whose log sds, or their sum, are already known, and whose draws are cheap."""
 
-    def __init__(self, loc: Tensor, scale: Tensor, log_scale: Tensor) -> None:
+    def __init__(self, loc: Tensor, scale: Tensor, log_scale: Tensor, noise: Noise) -> None:
         super().__init__(loc)
-        self.scale, self.log_scale = scale, log_scale
+        self.scale, self.log_scale, self.noise = scale, log_scale, noise
 
     @property
     def stddev(self) -> Tensor:
@@ -57,31 +56,13 @@ class _DiagonalNormal(WeightNormal):
 
     @torch.no_grad()
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        return torch.addcmul(self.mean, self.stddev, full_normal_like(self.mean.expand(*sample_shape, -1)))
+        return torch.addcmul(self.mean, self.stddev, self.noise.full_normal_like(self.mean.expand(*sample_shape, -1)))
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
-        return torch.addcmul(self.mean, self.stddev, normal_like(self.mean.expand(*sample_shape, -1)))
+        return torch.addcmul(self.mean, self.stddev, self.noise.normal_like(self.mean.expand(*sample_shape, -1)))
 
     def entropy(self) -> Tensor:
         return self.log_scale.sum() + len(self.mean) * math.log(2 * math.pi * math.e) / 2
-
-
-class Drawn(_DiagonalNormal):
-    """The same normal for one training step. Its first draw and its terms of the KL come from a single pass.
-
-    `log_prior` is the mean log density of the prior, where that is a normal centred on zero.
-    """
-
-    def __init__(self, loc: Tensor, rho: Tensor, prior: Density) -> None:
-        precision = prior.precision if type(prior) is NormalDensity and prior.centre is None else None
-        factors = loc.detach() if precision is None else precision  # any will do where the squares are not wanted
-        mean, scale, draw, log_scales, squares = expand(loc, rho, normal_like(loc), factors)
-        super().__init__(mean, scale, log_scales)
-        self.first_draw = [draw]
-        self.log_prior = None if precision is None else prior.log_peak - squares
-
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
-        return self.first_draw.pop() if self.first_draw and not sample_shape else super().rsample(sample_shape)
 
 
 class Guide(nn.Module):
@@ -114,7 +95,7 @@ class Guide(nn.Module):
     def __init__(self, model: BayesianModel, start: Start = _START, link: Link = "exp") -> None:
         super().__init__()
         loc, scale = start(model)
-        self.link = link
+        self.link, self.noise = link, Noise()
         self.loc = nn.Parameter(loc)
         self.rho = nn.Parameter(scale.log() if link == "exp" else scale + torch.log(-torch.expm1(-scale)))
 
@@ -133,9 +114,9 @@ class Guide(nn.Module):
             return posterior
         return dist.Independent(posterior, len(posterior.batch_shape))
 
-    def _diagonal(self, loc: Tensor) -> _DiagonalNormal:
+    def _diagonal(self, loc: Tensor) -> DiagonalNormal:
         scale = self.scale
-        return _DiagonalNormal(loc, scale, self.rho if self.link == "exp" else scale.log())
+        return DiagonalNormal(loc, scale, self.rho if self.link == "exp" else scale.log(), self.noise)
 
 
 class MeanField(Guide):
@@ -157,19 +138,16 @@ class MeanField(Guide):
     def forward(self) -> Distribution:
         return self._diagonal(self.loc)
 
-    def for_step(self, prior: Density) -> Distribution:
-        return Drawn(self.loc, self.rho, prior) if self.link == "exp" and suits(self.loc) else self()
-
 
 class _LowRankNormal(WeightNormal):
     """A diagonal normal plus sd × (z @ factor), for a standard normal z of [rank]."""
 
-    def __init__(self, diagonal: _DiagonalNormal, factor: Tensor) -> None:
+    def __init__(self, diagonal: DiagonalNormal, factor: Tensor) -> None:
         super().__init__(diagonal.mean)
         self.diagonal, self.factor = diagonal, factor
 
-    @property
-    def stddev(self) -> Tensor:
+    @lazy_property  # a step asks twice, and it is a pass over the whole factor
+    def stddev(self) -> Tensor:  # type: ignore[override]
         return self.diagonal.stddev * (1 + self.factor.square().sum(dim=0)).sqrt()
 
     def _correlated(self, draws: Tensor) -> Tensor:
@@ -221,7 +199,7 @@ class LowRank(Guide):
 class _AffineNormal(WeightNormal):
     """centre + root @ z, for a diagonal normal z."""
 
-    def __init__(self, inner: _DiagonalNormal, centre: Tensor, root: Tensor) -> None:
+    def __init__(self, inner: DiagonalNormal, centre: Tensor, root: Tensor) -> None:
         super().__init__(centre + root @ inner.mean)
         self.inner, self.centre, self.root = inner, centre, root
 

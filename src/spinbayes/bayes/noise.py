@@ -1,80 +1,22 @@
-"""Noise from hashed counters, since torch's CPU generator is serial and would cost as much as a convolution.
+"""Where guides and estimators get their random numbers."""
 
-For training, sixteen bits index a table. Predictions get float32's full 24 bits.
-"""
-
-import math
 from collections.abc import Sequence
 
-import numba
-import numpy as np
 import torch
-from scipy.special import ndtri
 from torch import Tensor
 
-from spinbayes.compiling import compiled
-from spinbayes.kernels.launch import launch
-from spinbayes.physics.splitmix import random_bits
 
-_ENTRIES, _BLOCK = 2**16, 2**12
-_SMALL = 2**14  # below this many values, torch is as quick
-_quantiles = ndtri((np.arange(_ENTRIES) + 0.5) / _ENTRIES)
-_NORMALS = (_quantiles / _quantiles.std()).astype(np.float32)
-_SIGNS = np.sign(_NORMALS)
+class Noise:
+    """Torch's own generator. Results are on the device and in the type of `like`."""
 
-
-@compiled(parallel=True)
-def _look_up(table: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
-    for block in numba.prange(len(out)):
-        bits = np.empty(_BLOCK // 4, np.uint64)
-        for at in range(len(bits)):  # in a loop of its own, the hash is vectorised
-            bits[at] = random_bits(seed, int(block) * len(bits) + at)
-        for at, entry in enumerate(bits.view(np.uint16)):
-            out[block, at] = table[entry]
-
-
-@compiled(parallel=True)
-def _uniforms(seed: np.uint64, out: np.ndarray) -> None:
-    """The midpoints of 2²⁴ equal steps from −1 to 1."""
-    for at in numba.prange(len(out)):
-        step = np.int32(random_bits(seed, int(at)) >> np.uint64(40))
-        out[at] = np.float32(2 * step + 1 - 2**24) * np.float32(2**-24)
-
-
-def _seed() -> np.uint64:
-    """Follows torch's."""
-    return np.uint64(int(torch.randint(2**62, ())))
-
-
-def _worth_hashing(like: Tensor, size: int) -> bool:
-    return like.is_cpu and like.dtype == torch.float32 and size > _SMALL
-
-
-def _from_table(table: np.ndarray, shape: Sequence[int]) -> Tensor:
-    size = math.prod(shape)
-    out = torch.empty(size // _BLOCK + 1, _BLOCK, dtype=torch.float32)
-    launch(_look_up, table, _seed(), out)
-    return out.view(-1)[:size].view(*shape)
-
-
-def normal_like(like: Tensor) -> Tensor:
-    """Mean 0 and variance 1, on 65,536 quantiles of the normal."""
-    if _worth_hashing(like, like.numel()):
-        return _from_table(_NORMALS, like.shape)
-    return torch.randn_like(like)
-
-
-def full_normal_like(like: Tensor) -> Tensor:
-    """`torch.randn_like`, on every core."""
-    if not _worth_hashing(like, like.numel()):
+    def normal_like(self, like: Tensor) -> Tensor:
+        """Standard normals for training, of which a subclass may cut the far tails."""
         return torch.randn_like(like)
-    out = like.new_empty(like.numel())
-    launch(_uniforms, _seed(), out)
-    return out.erfinv_().mul_(math.sqrt(2)).view(like.shape)
 
+    def full_normal_like(self, like: Tensor) -> Tensor:
+        """Standard normals for prediction."""
+        return torch.randn_like(like)
 
-def signs(shape: Sequence[int], like: Tensor) -> Tensor:
-    """±1 with equal chance, on the device and in the type of `like`."""
-    if _worth_hashing(like, math.prod(shape)):
-        return _from_table(_SIGNS, shape)
-    return like.new_empty(tuple(shape)).bernoulli_().mul_(2).sub_(1)
+    def signs(self, shape: Sequence[int], like: Tensor) -> Tensor:
+        """±1 with equal chance."""
+        return like.new_empty(tuple(shape)).bernoulli_().mul_(2).sub_(1)

@@ -1,1 +1,1 @@
-"""Float32 CPU routines in numba, for the few operations on which torch's are slow. Each equals a plain formula."""
+"""Faster ways to the plain formulas of `nets` and `bayes`, mostly float32 CPU routines in numba. See `apply`."""

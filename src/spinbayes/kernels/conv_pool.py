@@ -4,17 +4,21 @@ Only one pixel of each pooled window passes a gradient back, so the backward pas
 A window's winner is that pixel's 2 × row + column. `kernels` holds one for each image, or one for them all.
 """
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from spinbayes.compiling import compiled
+from spinbayes.kernels.kernel import Kernel
 from spinbayes.kernels.launch import launch, require_fit, round_up, share
 from spinbayes.kernels.pixels import for_each_pixel, relu, through_relu, to_images, to_rows
 from spinbayes.kernels.simd import LANES, add_outer, if_greater, load, load_pairs, scratch, splat, store, zeros
+from spinbayes.nets.lenet5 import channels_last
 
 SIDE, MARGIN = 5, 2
 PATCH = SIDE + 1  # what a window's four pixels read
@@ -161,7 +165,7 @@ def _add_rows(out: np.ndarray, at: int, down: int, rows: Any, count: int) -> Non
 
 
 @numba.njit
-def _by_kernel(
+def _add_grad_kernel(
     canvas: np.ndarray, corners: np.ndarray, winners: np.ndarray, slopes: np.ndarray, n_in: int, out: np.ndarray
 ) -> None:
     """Adds each winner's pixels, times its slope, to [out channel, row, column × in channel]."""
@@ -179,7 +183,7 @@ def _by_kernel(
 
 
 @numba.njit
-def _by_image(
+def _add_grad_image(
     shifted: np.ndarray, corners: np.ndarray, winners: np.ndarray, slopes: np.ndarray, out: np.ndarray
 ) -> None:
     """Adds each winner's kernel, times its slope, to a canvas."""
@@ -209,25 +213,25 @@ def _backward_few(
     pooled: np.ndarray,
     winners: np.ndarray,
     upstream: np.ndarray,
-    by_images: np.ndarray,
-    by_kernels: np.ndarray,
-    by_bias: np.ndarray,
+    grad_images: np.ndarray,
+    grad_kernels: np.ndarray,
+    grad_bias: np.ndarray,
 ) -> None:
-    (n_out, n_in), slopes = kernels.shape[1:3], scratch(len(by_bias))
+    (n_out, n_in), slopes = kernels.shape[1:3], scratch(len(grad_bias))
     shifted = _blank(n_out * 4 * PATCH * round_up(PATCH * n_in, LANES)).reshape(n_out, 4, PATCH, -1)
-    (canvas, corners), (by_canvas, _), across = _canvas(size, n_in), _canvas(size, n_in), size[1] * n_in
+    (canvas, corners), (grad_canvas, _), across = _canvas(size, n_in), _canvas(size, n_in), size[1] * n_in
     for index in range(len(images)):
-        through_relu(upstream[index], pooled[index], True, slopes, by_bias)
+        through_relu(upstream[index], pooled[index], True, slopes, grad_bias)
         for y in range(size[0]):
             _copy(images[index, y * across :], canvas[y + MARGIN, MARGIN * n_in :], across)
-        _by_kernel(canvas, corners, winners[index], slopes, n_in, by_kernels[min(index, len(kernels) - 1)])
-        if by_images.size:
+        _add_grad_kernel(canvas, corners, winners[index], slopes, n_in, grad_kernels[min(index, len(kernels) - 1)])
+        if grad_images.size:
             if index < len(kernels):
                 _shift(kernels[index], shifted)
-            by_canvas.ravel()[:] = 0
-            _by_image(shifted, corners, winners[index], slopes, by_canvas)
+            grad_canvas.ravel()[:] = 0
+            _add_grad_image(shifted, corners, winners[index], slopes, grad_canvas)
             for y in range(size[0]):
-                _copy(by_canvas[y + MARGIN, MARGIN * n_in :], by_images[index, y * across :], across)
+                _copy(grad_canvas[y + MARGIN, MARGIN * n_in :], grad_images[index, y * across :], across)
 
 
 @compiled(parallel=True)
@@ -238,47 +242,51 @@ def _backward(
     pooled: np.ndarray,
     winners: np.ndarray,
     upstream: np.ndarray,
-    by_images: np.ndarray,
-    by_kernels: np.ndarray,
-    by_bias: np.ndarray,
+    grad_images: np.ndarray,
+    grad_kernels: np.ndarray,
+    grad_bias: np.ndarray,
 ) -> None:
-    """Each job has its own sums for the bias, and for a shared kernel."""
-    for job in numba.prange(len(by_bias)):
-        a, b = share(len(images), job, len(by_bias))
-        own, by_own = (kernels[a:b], by_kernels[a:b]) if len(kernels) > 1 else (kernels, by_kernels[job:])
+    """Each job has its own sums for the bias, and for a shared kernel.
+
+    Pass an empty array as `grad_images` to skip this gradient.
+    """
+    for job in numba.prange(len(grad_bias)):
+        a, b = share(len(images), job, len(grad_bias))
+        own, grad_own = (kernels[a:b], grad_kernels[a:b]) if len(kernels) > 1 else (kernels, grad_kernels[job:])
         _backward_few(
-            images[a:b], size, own, pooled[a:b], winners[a:b], upstream[a:b], by_images[a:b], by_own, by_bias[job]
+            images[a:b], size, own, pooled[a:b], winners[a:b], upstream[a:b], grad_images[a:b], grad_own, grad_bias[job]
         )
 
 
-class _ConvPool(torch.autograd.Function):
-    """An array with no columns is one that is not wanted."""
+@dataclass
+class _ConvPool(Kernel):
+    training: bool  # whether to record the winners
 
-    @staticmethod
-    def forward(context: Any, images: Tensor, kernels: Tensor, bias: Tensor, training: bool) -> Tensor:
-        batch, _, height, width = images.shape
-        rows, length = to_rows(images), (height // 2) * (width // 2) * len(bias)
-        pooled, winners = rows.new_empty(batch, length), rows.new_empty(batch, length * training, dtype=torch.uint8)
-        launch(_forward, torch.get_num_threads(), rows, (height, width), kernels, bias, pooled, winners)
-        context.save_for_backward(rows, kernels, pooled, winners)
-        context.size = height, width
-        return to_images(pooled, height // 2, width // 2)
+    def plain(self, images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        convolve = partial(nn.functional.conv2d, bias=bias, padding=MARGIN)
+        pixels = torch.vmap(convolve)(images, kernel) if kernel.ndim == 5 else convolve(channels_last(images), kernel)
+        return nn.functional.max_pool2d(pixels, 2).relu()
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
-        rows, kernels, pooled, winners = context.saved_tensors
-        (n_kernels, n_out, n_in), n_jobs, wanted = (
-            kernels.shape[:3],
-            torch.get_num_threads(),
-            context.needs_input_grad[0],
-        )
-        by_rows, by_bias = rows.new_empty(len(rows), rows.shape[1] * wanted), rows.new_zeros(n_jobs, pooled.shape[1])
+    def forward(self, images: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        batch, n_in, height, width = images.shape
+        shape, length = (len(bias), n_in, SIDE, SIDE), (height // 2) * (width // 2) * len(bias)
+        require_fit(images, kernel, (batch, *shape) if kernel.ndim == 5 else shape)
+        rows, kernels = to_rows(images), kernel.contiguous().view(-1, *shape)
+        pooled = rows.new_empty(batch, length)
+        winners = rows.new_empty(batch, length * self.training, dtype=torch.uint8)
+        launch(_forward, torch.get_num_threads(), rows, (height, width), kernels, bias.contiguous(), pooled, winners)
+        return to_images(pooled, height // 2, width // 2), (rows, kernels, pooled, winners)
+
+    def backward(self, operands: Any, kept: Any, upstream: Any) -> tuple[Tensor | None, Tensor, Tensor]:
+        (images, kernel, _), (rows, kernels, pooled, winners) = operands, kept
+        (n_kernels, n_out, n_in), size, n_jobs = kernels.shape[:3], tuple(images.shape[2:]), torch.get_num_threads()
+        grad_rows = rows.new_empty(len(rows), rows.shape[1] * images.requires_grad)
+        grad_bias = rows.new_zeros(n_jobs, pooled.shape[1])
         sums = rows.new_zeros(n_kernels if n_kernels > 1 else n_jobs, n_out, SIDE, round_up(SIDE * n_in, LANES))
-        launch(_backward, rows, context.size, kernels, pooled, winners, to_rows(upstream), by_rows, sums, by_bias)
-        by_kernels = sums.sum_to_size(n_kernels, *sums.shape[1:])[..., : SIDE * n_in].unflatten(3, (SIDE, n_in))
-        by_images = to_images(by_rows, *context.size) if wanted else None
-        return by_images, by_kernels.movedim(4, 2), by_bias.view(-1, n_out).sum(dim=0), None
+        launch(_backward, rows, size, kernels, pooled, winners, to_rows(*upstream), grad_rows, sums, grad_bias)
+        grad_kernels = sums.sum_to_size(n_kernels, *sums.shape[1:])[..., : SIDE * n_in].unflatten(3, (SIDE, n_in))
+        grad_images = to_images(grad_rows, *size) if images.requires_grad else None
+        return grad_images, grad_kernels.movedim(4, 2).view(kernel.shape), grad_bias.view(-1, n_out).sum(dim=0)
 
 
 def conv_pool_relu(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
@@ -286,6 +294,4 @@ def conv_pool_relu(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
 
     The kernel may have a leading axis, to give each input its own.
     """
-    shape = (len(bias), images.shape[1], SIDE, SIDE)
-    require_fit(images, kernel, (len(images), *shape) if kernel.ndim == 5 else shape)
-    return _ConvPool.apply(images, kernel.contiguous().view(-1, *shape), bias.contiguous(), torch.is_grad_enabled())
+    return _ConvPool(torch.is_grad_enabled())(images, kernel, bias)

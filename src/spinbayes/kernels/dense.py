@@ -1,7 +1,7 @@
 """The mean and variance of a dense layer's outputs, for many features and few outputs.
 
 Each job takes a band of the features, and squares it in the cache. A ReLU after the layer makes half the upstream
-gradient zero, and the backward pass skips that half. A `scale` with no rows is one that is not given.
+gradient zero, and the backward pass skips that half. Pass an empty `scale` to skip the variance.
 """
 
 from typing import Any
@@ -11,8 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spinbayes.bayes.noisy_layers import linear as plain_linear
+from spinbayes.bayes.noisy_layers import moments as plain_moments
 from spinbayes.compiling import compiled
-from spinbayes.kernels.launch import launch, require_fit, round_up, share, suits
+from spinbayes.kernels.kernel import Kernel
+from spinbayes.kernels.launch import launch, require_fit, round_up, share
 from spinbayes.kernels.simd import (
     LANES,
     add_outer,
@@ -89,9 +92,12 @@ def _nonzero(upstream: np.ndarray) -> Sparse:
 
 @numba.njit
 def _backward_panel(
-    upstream: Sparse, moment: int, own: np.ndarray, other: np.ndarray, start: int, add: bool, out: np.ndarray
+    upstream: Sparse, moment: int, own: np.ndarray, other: np.ndarray, start: int, shared: bool, out: np.ndarray
 ) -> None:
-    """A moment's gradient by the operand `own`: upstream @ other, or for the variance own × (upstream @ other²)."""
+    """A moment's gradient by the operand `own`: upstream @ other, or for the variance own × (upstream @ other²).
+
+    If both moments depend on `own`, it is `shared`, and the variance's gradient is added to the mean's.
+    """
     (ends, places, values), across, nothing = upstream, own.shape[1], zeros(1, VECTORS)
     panel = scratch(len(other) * PANEL)
     for row in range(len(other)):
@@ -106,7 +112,7 @@ def _backward_panel(
         for entry in range(first, end):
             sums = add_outer(sums, (splat(factors[entry]),), load(panel, places[entry], LANES, VECTORS))
         if moment:
-            before = (load(out, at, LANES, VECTORS),) if add else nothing
+            before = (load(out, at, LANES, VECTORS),) if shared else nothing
             sums = add_products(before, sums[0], load(own, at, LANES, VECTORS))
         store(out, at, 0, LANES, sums)
         first = end
@@ -120,51 +126,56 @@ def _backward(
     inputs: np.ndarray,
     mean: np.ndarray,
     scale: np.ndarray,
-    by_inputs: np.ndarray,
-    by_mean: np.ndarray,
-    by_scale: np.ndarray,
+    grad_inputs: np.ndarray,
+    grad_mean: np.ndarray,
+    grad_scale: np.ndarray,
 ) -> None:
     """The last panel overlaps the one before it, so both belong to the last job."""
-    n_features = inputs.shape[1]
+    n_features, in_rows, in_columns = inputs.shape[1], _nonzero(upstream), _nonzero(transposed)
     for job in numba.prange(n_jobs):
         first, last = share(n_features // PANEL, job, n_jobs)
-        by_rows, by_columns = _nonzero(upstream), _nonzero(transposed)
         for panel in range(first, last + (job == n_jobs - 1 and n_features % PANEL > 0)):
             start = min(panel * PANEL, n_features - PANEL)
             for moment in range(len(upstream)):
-                kernel, by_kernel = (scale, by_scale) if moment else (mean, by_mean)
-                _backward_panel(by_rows, moment, inputs, kernel, start, moment == 1, by_inputs)
-                _backward_panel(by_columns, moment, kernel, inputs, start, False, by_kernel)
+                kernel, grad_kernel = (scale, grad_scale) if moment else (mean, grad_mean)
+                _backward_panel(in_rows, moment, inputs, kernel, start, True, grad_inputs)
+                _backward_panel(in_columns, moment, kernel, inputs, start, False, grad_kernel)
 
 
-class _Moments(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, mean: Tensor, scale: Tensor) -> tuple[Tensor, ...]:
+class _Dense(Kernel):
+    """[input, feature] → the outputs' mean, [input, output], and given a `scale` their variance too."""
+
+    def plain(self, inputs: Tensor, mean: Tensor, bias: Tensor | None, scale: Tensor | None) -> Any:
+        return plain_linear(inputs, mean, bias) if scale is None else plain_moments(inputs, mean, bias, scale)
+
+    def supports(self, inputs: Tensor, mean: Tensor, *others: Tensor | None) -> bool:
+        tiles_fit = inputs.ndim == 2 and mean.shape[1] >= PANEL and len(mean) <= MAX_OUTPUTS
+        return tiles_fit and super().supports(inputs, mean, *others)
+
+    def forward(self, inputs: Tensor, mean: Tensor, bias: Tensor | None, scale: Tensor | None) -> Any:
         (batch, n_features), n_out = inputs.shape, len(mean)
+        kernels = [mean] if scale is None else [mean, scale]
+        for kernel in kernels:
+            require_fit(inputs, kernel, (n_out, n_features))
+        arrays = inputs.contiguous(), mean.contiguous(), mean.new_empty(0, 0) if scale is None else scale.contiguous()
         n_bands = round_up(-(-n_features // FORWARD_BAND), torch.get_num_threads())
-        sums = inputs.new_empty(n_bands, 2 if len(scale) else 1, round_up(batch, INPUTS), round_up(n_out, OUTPUTS))
-        launch(_forward, inputs, mean, scale, sums)
-        context.save_for_backward(inputs, mean, scale)
-        return tuple(sums[:, moment, :batch, :n_out].sum(dim=0) for moment in range(sums.shape[1]))
+        sums = inputs.new_empty(n_bands, len(kernels), round_up(batch, INPUTS), round_up(n_out, OUTPUTS))
+        launch(_forward, *arrays, sums)
+        outputs = tuple(sums[:, moment, :batch, :n_out].sum(dim=0) for moment in range(len(kernels)))
+        if bias is not None:
+            outputs[0].add_(bias)
+        return outputs[0] if scale is None else outputs, arrays
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, *by_moments: Tensor) -> tuple[Tensor, ...]:
-        operands, upstream = context.saved_tensors, torch.stack(by_moments)
-        gradients = tuple(map(torch.empty_like, operands))
-        launch(_backward, torch.get_num_threads(), upstream, upstream.mT.contiguous(), *operands, *gradients)
-        return gradients
+    def backward(self, operands: Any, kept: Any, upstream: Any) -> tuple[Tensor | None, ...]:
+        (_, _, bias, scale), stacked = operands, torch.stack(upstream)
+        grad_inputs, grad_mean, grad_scale = gradients = tuple(map(torch.empty_like, kept))
+        launch(_backward, torch.get_num_threads(), stacked, stacked.mT.contiguous(), *kept, *gradients)
+        grad_bias = None if bias is None else upstream[0].sum(dim=0)
+        return grad_inputs, grad_mean, grad_bias, None if scale is None else grad_scale
 
 
-def moments(inputs: Tensor, mean: Tensor, scale: Tensor | None = None) -> tuple[Tensor, ...]:
-    """inputs @ meanᵀ and, given the weights' sds, inputs² @ scale²ᵀ.
+moments = _Dense()
 
-    [input, feature] and [output, feature] → [input, output]. Whatever does not suit the routines goes to torch.
-    """
-    kernels = (mean,) if scale is None else (mean, scale)
-    if not (suits(inputs, *kernels) and inputs.ndim == 2 and mean.shape[1] >= PANEL and len(mean) <= MAX_OUTPUTS):
-        return (inputs @ mean.T,) if scale is None else (inputs @ mean.T, inputs.square() @ scale.square().T)
-    for kernel in kernels:
-        require_fit(inputs, kernel, (len(mean), inputs.shape[1]))
-    scale = mean.new_empty(0, 0) if scale is None else scale
-    return _Moments.apply(inputs.contiguous(), mean.contiguous(), scale.contiguous())
+
+def linear(inputs: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
+    return moments(inputs, kernel, bias, None)

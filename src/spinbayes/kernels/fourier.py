@@ -5,6 +5,7 @@ A part is real or imaginary.
 """
 
 import math
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,13 +13,17 @@ import numba
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import as_strided
-from torch import Tensor
+from torch import Tensor, nn
 
 from spinbayes.compiling import compiled
+from spinbayes.kernels.kernel import Kernel
 from spinbayes.kernels.launch import launch, require_fit, round_up, share
 from spinbayes.kernels.matmul import multiply, multiply_into
 from spinbayes.kernels.pixels import for_each_pixel, relu, through_relu, to_images, to_rows
-from spinbayes.kernels.simd import scratch
+from spinbayes.kernels.simd import LANES, scratch
+
+# The transforms are dense matrices, whose cost per pixel grows with the image. Past this size they stop paying.
+MAX_SIDE = 32
 
 
 class _Transforms(NamedTuple):
@@ -70,8 +75,8 @@ def _restore(spectrum: np.ndarray, down: np.ndarray, across: np.ndarray, out: np
     """The transpose of `_transform`."""
     _, n_rows, height = down.shape
     halfway = scratch(len(out) // height * n_rows)
-    by_rows = spectrum.reshape(n_rows // 2, across.shape[1], -1)
-    multiply(_transposed(across), by_rows, halfway.reshape(n_rows // 2, across.shape[2], -1))
+    rows = spectrum.reshape(n_rows // 2, across.shape[1], -1)
+    multiply(_transposed(across), rows, halfway.reshape(n_rows // 2, across.shape[2], -1))
     multiply(_transposed(down), halfway.reshape(1, n_rows, -1), out.reshape(1, height, -1))
 
 
@@ -129,20 +134,20 @@ def _backward(
     outputs: np.ndarray,
     rectified: bool,
     spectra: np.ndarray,
-    by_images: np.ndarray,
-    by_bias: np.ndarray,
+    grad_images: np.ndarray,
+    grad_bias: np.ndarray,
 ) -> None:
     """The same stages with the `kernel` transposed. Each job has its own sum for the bias."""
-    for job in numba.prange(len(by_bias)):
-        first, last = share(len(upstream), job, len(by_bias))
+    for job in numba.prange(len(grad_bias)):
+        first, last = share(len(upstream), job, len(grad_bias))
         slopes, total = scratch(upstream.shape[1]), np.zeros(upstream.shape[1], np.float32)
         for index in range(first, last):
             through_relu(upstream[index], outputs[index], rectified, slopes, total)
             _transform(slopes, down, across, spectra[index])
-        _add_pixels(total, by_bias[job])
+        _add_pixels(total, grad_bias[job])
         mixed = _mix(spectra[first:last], kernel)
         for index in range(first, last):
-            _restore(mixed[index - first], down, across, by_images[index])
+            _restore(mixed[index - first], down, across, grad_images[index])
 
 
 @numba.njit
@@ -158,48 +163,54 @@ def _n_jobs(batch: int, spectrum: Tensor) -> int:
     return round_up(-(-batch // images), min(torch.get_num_threads(), batch // 4 + 1))
 
 
-class _Convolution(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, images: Tensor, kernel: Tensor, bias: Tensor, rectified: bool) -> Tensor:
-        (batch, _, height, width), (n_out, n_in, side, _) = images.shape, kernel.shape
-        down, across, of_kernel = context.transforms = _transforms(height, width, side)
+@dataclass
+class _Convolution(Kernel):
+    rectified: bool
+
+    def plain(self, images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        outputs = nn.functional.conv2d(images, kernel, bias, padding=kernel.shape[2] // 2)
+        return outputs.relu() if self.rectified else outputs
+
+    def supports(self, images: Tensor, kernel: Tensor, bias: Tensor) -> bool:
+        """There must be at least a vector of channels, both in and out."""
+        sizes_fit = max(images.shape[2:]) <= MAX_SIDE and min(kernel.shape[:2]) >= LANES
+        return sizes_fit and super().supports(images, kernel, bias)
+
+    def forward(self, images: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        (batch, n_in, height, width), n_out, side = images.shape, len(bias), kernel.shape[2]
+        require_fit(images, kernel, (n_out, n_in, side, side))
+        down, across, of_kernel = _transforms(height, width, side)
         n_frequencies = of_kernel.shape[2]
-        by_parts = kernel.new_empty(n_frequencies, 2, n_in, 2, n_out)
+        parts = kernel.new_empty(n_frequencies, 2, n_in, 2, n_out)
         taps = kernel.permute(1, 2, 3, 0).contiguous().view(n_in, 1, -1, n_out)
-        multiply_into(by_parts.permute(1, 2, 3, 0, 4), of_kernel.transpose(2, 3), taps)
-        spectrum = by_parts.view(n_frequencies, 2 * n_in, 2 * n_out)
+        multiply_into(parts.permute(1, 2, 3, 0, 4), of_kernel.transpose(2, 3), taps)
+        spectrum = parts.view(n_frequencies, 2 * n_in, 2 * n_out)
         spectra = images.new_empty(batch, n_frequencies * 2 * n_in)
         out, n_jobs = images.new_empty(batch, height * width * n_out), _n_jobs(batch, spectrum)
-        launch(_forward, n_jobs, to_rows(images), down, across, spectrum, bias, rectified, spectra, out)
-        context.save_for_backward(spectra, spectrum, out)
-        context.side, context.rectified = side, rectified
-        return to_images(out, height, width)
+        launch(
+            _forward, n_jobs, to_rows(images), down, across, spectrum, bias.contiguous(), self.rectified, spectra, out
+        )
+        return to_images(out, height, width), (spectra, spectrum, out)
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        (spectra, spectrum, out), (batch, n_out, height, width) = context.saved_tensors, upstream.shape
-        (down, across, of_kernel), n_frequencies, n_in = context.transforms, len(spectrum), spectrum.shape[1] // 2
-        slopes, by_images = out.new_empty(batch, n_frequencies * 2 * n_out), out.new_empty(batch, height * width * n_in)
-        by_bias, transposed = out.new_zeros(_n_jobs(batch, spectrum), n_out), spectrum.mT.contiguous()
-        rows = to_rows(upstream)
-        launch(_backward, rows, down, across, transposed, out, context.rectified, slopes, by_images, by_bias)
+    def backward(self, operands: Any, kept: Any, upstream: Any) -> tuple[Tensor, Tensor, Tensor]:
+        (images, kernel, _), (spectra, spectrum, out) = operands, kept
+        (batch, _, height, width), (n_out, n_in, side, _) = images.shape, kernel.shape
+        (down, across, of_kernel), n_frequencies = _transforms(height, width, side), len(spectrum)
+        slopes, grad_rows = out.new_empty(batch, n_frequencies * 2 * n_out), out.new_empty(batch, height * width * n_in)
+        grad_bias, transposed = out.new_zeros(_n_jobs(batch, spectrum), n_out), spectrum.mT.contiguous()
+        rows = to_rows(*upstream)
+        launch(_backward, rows, down, across, transposed, out, self.rectified, slopes, grad_rows, grad_bias)
 
         # At each frequency the inputs' spectra meet the slopes'. Then the kernel's transform is undone.
-        by_spectrum = out.new_empty(2 * n_in, n_frequencies, 1, 1, 2 * n_out)
+        grad_spectrum = out.new_empty(2 * n_in, n_frequencies, 1, 1, 2 * n_out)
         left, right = (own.view(batch, n_frequencies, 1, 1, -1).movedim(0, 3) for own in (spectra, slopes))
-        multiply_into(by_spectrum.movedim(0, 3), left.mT, right)
-        by_taps = out.new_empty(2, n_in, 1, context.side**2, n_out)
-        multiply_into(by_taps, of_kernel.flatten(2, 3).mT[:, None], by_spectrum.view(2, n_in, 1, -1, n_out))
-        by_kernel = torch.add(*by_taps).view(n_in, context.side, -1, n_out).permute(3, 0, 1, 2)
-        return to_images(by_images, height, width), by_kernel, by_bias.sum(dim=0), None
+        multiply_into(grad_spectrum.movedim(0, 3), left.mT, right)
+        grad_taps = out.new_empty(2, n_in, 1, side**2, n_out)
+        multiply_into(grad_taps, of_kernel.flatten(2, 3).mT[:, None], grad_spectrum.view(2, n_in, 1, -1, n_out))
+        grad_kernel = torch.add(*grad_taps).view(n_in, side, -1, n_out).permute(3, 0, 1, 2)
+        return to_images(grad_rows, height, width), grad_kernel, grad_bias.sum(dim=0)
 
 
-def convolve(images: Tensor, kernel: Tensor, bias: Tensor | None, rectified: bool) -> Tensor:
-    """[input, channel, H, W] → the same with channels last in memory, with "same" zero padding and perhaps a ReLU.
-
-    There must be at least a vector of channels, both in and out.
-    """
-    bias = kernel.new_zeros(len(kernel)) if bias is None else bias.contiguous()
-    require_fit(images, kernel, (len(bias), images.shape[1], kernel.shape[2], kernel.shape[2]))
-    return _Convolution.apply(images, kernel, bias, rectified)
+def convolve(images: Tensor, kernel: Tensor, bias: Tensor | None, rectified: bool = False) -> Tensor:
+    """[input, channel, H, W] → the same with channels last in memory, with "same" zero padding and perhaps a ReLU."""
+    return _Convolution(rectified)(images, kernel, kernel.new_zeros(len(kernel)) if bias is None else bias)

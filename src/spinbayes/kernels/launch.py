@@ -1,4 +1,4 @@
-"""When a numba routine is used, and how it is run on tensors."""
+"""How a numba routine is run on tensors."""
 
 import threading
 from collections.abc import Callable
@@ -11,14 +11,6 @@ import torch
 from torch import Tensor
 
 from spinbayes.compiling import max_threads
-
-MIN_BATCH = 16  # fewer inputs do not repay a routine's set-up; under `torch.vmap` the Laplace method passes one
-
-
-def suits(inputs: Tensor, *weights: Tensor) -> bool:
-    """Whether a layer should take a tuned path for [input, ...]."""
-    plain_floats = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in (inputs, *weights))
-    return len(inputs) >= MIN_BATCH and plain_floats and not torch.is_autocast_enabled("cpu")
 
 
 def require_fit(inputs: Tensor, kernel: Tensor, shape: tuple[int, ...]) -> None:

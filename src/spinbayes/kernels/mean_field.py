@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from spinbayes.compiling import compiled
+from spinbayes.kernels.kernel import Kernel
 from spinbayes.kernels.launch import launch
 
 
@@ -30,37 +31,42 @@ def _backward(
     scale: np.ndarray,
     noise: np.ndarray,
     precision: np.ndarray,
-    by_mean: np.ndarray,
-    by_scale: np.ndarray,
-    by_draw: np.ndarray,
-    by_logs: np.ndarray,
-    by_squares: np.ndarray,
-    by_loc: np.ndarray,
-    by_rho: np.ndarray,
+    grad_mean: np.ndarray,
+    grad_scale: np.ndarray,
+    grad_draw: np.ndarray,
+    grad_logs: np.ndarray,
+    grad_squares: np.ndarray,
+    grad_loc: np.ndarray,
+    grad_rho: np.ndarray,
 ) -> None:
-    per_log, per_square = by_logs[()], by_squares[()]
+    per_log, per_square = grad_logs[()], grad_squares[()]
     for at in numba.prange(len(loc)):
         pull = per_square * precision[at]
-        by_loc[at] = by_mean[at] + by_draw[at] + pull * loc[at]
-        by_rho[at] = scale[at] * (by_scale[at] + by_draw[at] * noise[at] + pull * scale[at]) + per_log
+        grad_loc[at] = grad_mean[at] + grad_draw[at] + pull * loc[at]
+        grad_rho[at] = scale[at] * (grad_scale[at] + grad_draw[at] * noise[at] + pull * scale[at]) + per_log
 
 
-class _Expand(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, loc: Tensor, rho: Tensor, noise: Tensor, precision: Tensor) -> tuple[Tensor, ...]:
+class _Expand(Kernel):
+    """From four of [weight]: the mean, the sd e^rho, a draw, Σ rho and Σ precision × (mean² + sd²) / 2.
+
+    The noise and the precision are constants.
+    """
+
+    def plain(self, loc: Tensor, rho: Tensor, noise: Tensor, precision: Tensor) -> tuple[Tensor, ...]:
+        scale = rho.exp()
+        squares = ((loc.square() + scale.square()) * precision).sum() / 2
+        return loc, scale, loc + scale * noise, rho.sum(), squares
+
+    def forward(self, loc: Tensor, rho: Tensor, noise: Tensor, precision: Tensor) -> tuple[Any, tuple[Tensor]]:
         scale, draw = rho.exp(), torch.empty_like(loc)
         sums = launch(_forward, loc, rho, scale, noise, precision, draw)
-        context.save_for_backward(loc, scale, noise, precision)
-        return loc, scale, draw, *map(loc.new_tensor, sums)
+        return (loc, scale, draw, *map(loc.new_tensor, sums)), (scale,)
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, *upstream: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        by_loc, by_rho = map(torch.empty_like, context.saved_tensors[:2])
-        launch(_backward, *context.saved_tensors, *(slope.contiguous() for slope in upstream), by_loc, by_rho)
-        return by_loc, by_rho, None, None
+    def backward(self, operands: Any, kept: Any, upstream: Any) -> tuple[Tensor, Tensor, None, None]:
+        (loc, rho, noise, precision), (scale,) = operands, kept
+        grad_loc, grad_rho = torch.empty_like(loc), torch.empty_like(rho)
+        launch(_backward, loc, scale, noise, precision, *(slope.contiguous() for slope in upstream), grad_loc, grad_rho)
+        return grad_loc, grad_rho, None, None
 
 
-def expand(loc: Tensor, rho: Tensor, noise: Tensor, precision: Tensor) -> tuple[Tensor, ...]:
-    """From four of [weight]: the mean, the sd e^rho, a draw, Σ rho and Σ precision × (mean² + sd²) / 2."""
-    return _Expand.apply(loc, rho, noise, precision)
+expand = _Expand()

@@ -2,17 +2,22 @@
 
 from typing import Annotated
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
-from spinbayes.nets.block import ConvBlock
-from spinbayes.nets.dense import Dense
-from spinbayes.nets.fourier import FourierConv2d
 from spinbayes.validation import checked
 
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
+
+
+def channels_last(images: Tensor) -> Tensor:
+    """The layout in which convolutions are quickest. With one channel, `contiguous` would leave the strides alone."""
+    if images.stride(1) == 1:
+        return images
+    return images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
 
 
 class LeNet5(nn.Module):
@@ -34,15 +39,27 @@ class LeNet5(nn.Module):
         n_features = 120 * (height // 4) * (width // 4)
         require_memory(100 * 84 * n_features, f"LeNet-5 on {height} × {width} inputs", "Use net=periodic.")
         self.binary_inputs = binary_inputs
-        self.conv1 = ConvBlock(channels, 6)
-        self.conv2 = ConvBlock(6, 16)
-        self.conv3 = FourierConv2d(16, 120, 5)
-        self.dense1 = Dense(n_features, 84)
+        self.conv1 = nn.Conv2d(channels, 6, 5, padding=2)
+        self.conv2 = nn.Conv2d(6, 16, 5, padding=2)
+        self.conv3 = nn.Conv2d(16, 120, 5, padding=2)
+        self.dense1 = nn.Linear(n_features, 84)
         self.dense2 = nn.Linear(84, n_classes)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.binary_inputs:
             images = (images + 1) / 2
-        hidden = self.conv3(self.conv2(self.conv1(images)), rectified=True).permute(0, 2, 3, 1).flatten(1)
-        return self.dense2(self.dropout(self.dense1(hidden).relu()))
+        hidden = self.convolved(self.conv3, self.pooled(self.conv2, self.pooled(self.conv1, images)))
+        hidden = self.connected(self.dense1, hidden.permute(0, 2, 3, 1).flatten(1))
+        return self.dense2(self.dropout(hidden))
+
+    # Each stage is a method, so that a subclass can do it in one pass.
+
+    def pooled(self, conv: nn.Module, images: Tensor) -> Tensor:
+        return nn.functional.max_pool2d(conv(channels_last(images)), 2).relu()
+
+    def convolved(self, conv: nn.Module, images: Tensor) -> Tensor:
+        return conv(images).relu()
+
+    def connected(self, dense: nn.Module, features: Tensor) -> Tensor:
+        return dense(features).relu()
