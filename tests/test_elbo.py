@@ -8,7 +8,7 @@ from helpers import Given, fit
 from scipy import integrate, stats
 from torch import nn
 
-from spinbayes.bayes import guides, priors
+from spinbayes.bayes import priors
 from spinbayes.bayes.likelihoods import Categorical, Gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.starts import NearPrior, Scattered

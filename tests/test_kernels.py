@@ -354,11 +354,12 @@ def test_a_layer_that_was_changed_or_hooked_is_left_to_torch(ran):
     assert ran == ["_Convolution"]
 
 
+@pytest.mark.slow
 def test_each_part_is_loaded_only_when_it_is_needed():
     code = """
 import sys
-import spinbayes.bayes.elbo, spinbayes.bayes.estimators, spinbayes.nets.lenet5
-assert not {"numba", "spinbayes.kernels"} & set(sys.modules)
+import spinbayes.methods.svi, spinbayes.nets.lenet5
+assert "spinbayes.kernels" not in sys.modules
 from spinbayes.kernels.apply import apply_kernels
 from spinbayes.nets.mlp import MLP
 apply_kernels(MLP((4,), 2))

@@ -1,13 +1,13 @@
 """Gradient estimators: ways to give each input of a batch its own weight noise. None changes the expected loss."""
 
-import copy
 from collections import defaultdict
+from contextlib import ExitStack
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from spinbayes.bayes.network import Network
+from spinbayes.bayes.network import Network, evaluating
 from spinbayes.bayes.noise import Noise
 from spinbayes.bayes.noisy_layers import Flipout, Local, Moments, moments
 
@@ -25,24 +25,27 @@ def _eligible_layers(network: Network, name: EstimatorName, input_shape: tuple[i
     """The layers in which the estimator is unbiased, found by running the network once.
 
     Both need a layer with a random kernel that is called once, on [input, channel, ...]. Local noise also needs each
-    weight to be used once for each input, which rules out convolutions.
+    weight to be used once for each input, which rules out convolutions. Batch normalisation couples the inputs, so
+    under it they must all see the same weights.
     """
-    kinds = _KINDS[name]
-    if not kinds:
-        return []
-    probe = copy.deepcopy(network.module).eval()
     layers = {
         key: layer
-        for key, layer in probe.named_modules()
-        if type(layer) in kinds and _kernel_name(key) in network.shapes
+        for key, layer in network.module.named_modules()
+        if type(layer) in _KINDS[name] and _kernel_name(key) in network.shapes
     }
-    calls: dict[nn.Module, list[tuple[int, int]]] = defaultdict(list)
-    for layer in layers.values():
-        layer.register_forward_pre_hook(lambda layer, args: calls[layer].append((len(args[0]), args[0].ndim)))
+    if not layers or network.has_batch_norm:
+        return []
+    calls: dict[nn.Module, list[list[tuple[int, int]]]] = defaultdict(list)
+
+    def record(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        calls[layer].append([(len(inputs), inputs.ndim) for inputs in arguments])
+
     batch = 3
-    with torch.no_grad():
-        probe(network.initial_weights().new_ones(batch, *input_shape))
-    return [key for key, layer in layers.items() if calls[layer] == [(batch, len(network.shapes[_kernel_name(key)]))]]
+    with ExitStack() as hooks, evaluating(network), torch.no_grad():
+        for layer in layers.values():
+            hooks.enter_context(layer.register_forward_pre_hook(record))
+        network.call({}, network.example_inputs(input_shape, batch))
+    return [key for key, layer in layers.items() if calls[layer] == [[(batch, layer.get_buffer("weight").ndim)]]]
 
 
 class Estimator:
@@ -68,7 +71,7 @@ class Estimator:
                 else:
                     layer.forward = Flipout(layer, parameters[kernel] - means[kernel], self.noise)
                 parameters[kernel] = means[kernel]
-            return network.call(parameters, inputs.to(weights.dtype))
+            return network.call(parameters, inputs)
         finally:
             for layer in layers.values():
                 vars(layer).pop("forward", None)

@@ -72,14 +72,11 @@ class Guide(nn.Module):
     `stddev`, and `entropy` or `log_prob`. The KL is analytic where a normal and the prior allow it, and is otherwise
     estimated from the step's draws.
 
-    Parameters
-    ----------
-    model : the model whose weights are described.
-    start : gives the first `loc` and `scale`, each [weight].
-    link : how `scale` follows from the parameter `rho`, "exp" or "softplus".
+    Args:
+        model: the model whose weights are described.
+        start: gives the first `loc` and `scale`, each [weight].
+        link: how `scale` follows from the parameter `rho`, "exp" or "softplus".
 
-    Examples
-    --------
     >>> class HeavyTailed(Guide):
     ...     def forward(self):
     ...         return torch.distributions.StudentT(5.0, self.loc, self.scale)
@@ -122,12 +119,9 @@ class Guide(nn.Module):
 class MeanField(Guide):
     """An independent normal for each weight, with mean `loc` and standard deviation `scale`, each [weight].
 
-    Parameters
-    ----------
-    model, start, link : as for `Guide`.
+    Args:
+        model, start, link: as for `Guide`.
 
-    Examples
-    --------
     >>> model = BayesianModel(nn.Linear(3, 1), Normal(), Categorical(), (3,), 10)
     >>> MeanField(model)().stddev.shape
     torch.Size([4])
@@ -171,13 +165,10 @@ class LowRank(Guide):
 
     The covariance is S (1 + FᵀF) S, where S is diag(`scale`) and F is a learned [rank, weight]. F starts at 0.
 
-    Parameters
-    ----------
-    model, start, link : as for `Guide`.
-    rank : how many directions. Time and memory grow as rank × weights.
+    Args:
+        model, start, link: as for `Guide`.
+        rank: how many directions. Time and memory grow as rank × weights.
 
-    Examples
-    --------
     >>> model = BayesianModel(nn.Linear(3, 1), Normal(), Categorical(), (3,), 10)
     >>> LowRank(model, rank=2)().sample((5,)).shape
     torch.Size([5, 4])
@@ -225,13 +216,10 @@ class Whitened(Guide):
     Couplings are correlated, so mean-field in the weights themselves would give intervals that are far too narrow.
     `SVI` aligns this guide with the closed form under a normal prior.
 
-    Parameters
-    ----------
-    model : a model of couplings. The guide holds a [weight, weight] matrix.
-    start, link : not used. It starts as the normal that it is aligned with, and its link is "exp".
+    Args:
+        model: a model of couplings. The guide holds a [weight, weight] matrix.
+        start, link: not used. It starts as the normal that it is aligned with, and its link is "exp".
 
-    Examples
-    --------
     >>> guide = Whitened(BayesianModel(nn.Linear(1, 1), Normal(), Gaussian(1.0), (1,), 10))
     >>> guide.align(torch.zeros(2), torch.tensor([[4.0, 1.0], [1.0, 9.0]]))
     >>> guide().stddev.detach().round(decimals=3)
