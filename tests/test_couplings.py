@@ -13,13 +13,13 @@ from sklearn.linear_model import BayesianRidge, Ridge
 from spinbayes.bayes.likelihoods import Gaussian, Pseudo
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Ard, Normal
+from spinbayes.convergence import judge_chains
 from spinbayes.couplings import gibbs
 from spinbayes.couplings.gaussian import fit_gaussian
 from spinbayes.couplings.pseudolikelihood import Pseudolikelihood, fit_sandwich
 from spinbayes.couplings.statistics import Centred, Statistics
 from spinbayes.data.ising1d import Ising1D
 from spinbayes.intervals import Marginals
-from spinbayes.methods.chains import judge_chains
 from spinbayes.methods.exact import Exact
 from spinbayes.nets.hamiltonian import LinearIsing
 

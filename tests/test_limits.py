@@ -21,9 +21,9 @@ from scipy import signal, special
 from spinbayes import limits
 from spinbayes.api import Categorical, Marginals, UserError, load_run
 from spinbayes.bayes.predictive import MAX_KEPT_DRAWS
+from spinbayes.convergence import judge_chains
 from spinbayes.data.images import FILES, Images
 from spinbayes.gathering import concatenated
-from spinbayes.methods.chains import judge_chains
 from spinbayes.reading.collection import read_collections
 
 GB = 2**30

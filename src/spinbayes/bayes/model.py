@@ -104,7 +104,7 @@ class BayesianModel(nn.Module):
 
     def forward(self, inputs: Tensor, targets: Tensor | None = None, predict: Predict | None = None) -> Tensor:
         """The Pyro program, for a batch that stands for all the data. `predict` may replace the plain network."""
-        weights = pyro.sample("weights", self.weight_prior())
+        weights = pyro.sample("weights", self.weight_prior()).to(self.prior_scale.dtype)  # NUTS may widen it
         outputs = (predict or self.network)(weights, inputs).to(weights.dtype)  # autocast may have halved it
         with pyro.plate("data", self.n_data, subsample=inputs):
             pyro.sample("targets", self.likelihood(outputs), obs=targets)

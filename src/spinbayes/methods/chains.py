@@ -1,44 +1,18 @@
 """What the Markov chain methods share: stored draws, and whether they can be believed."""
 
-import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from arviz_stats.base import array_stats
 from scipy import stats
 from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
+from spinbayes.convergence import Convergence, judge_chains
 from spinbayes.data.base import Split
 from spinbayes.intervals import Marginals
 from spinbayes.methods.base import OnePass
-
-MAX_R_HAT = 1.05
-MIN_EFFECTIVE_DRAWS = 100
-
-
-class Convergence(NamedTuple):
-    """The worst rank-normalised split R-hat, and the smallest bulk effective sample size (Vehtari et al., 2021)."""
-
-    r_hat: float
-    ess: float
-
-
-def judge_chains(series: np.ndarray) -> Convergence:
-    """Of [chain, draw, quantity], one quantity at a time."""
-    r_hats, sizes, half = [], [series[..., 0].size], series.shape[1] // 2
-    for draws in np.moveaxis(series, -1, 0):
-        draws = np.ascontiguousarray(draws, float)
-        if draws.min() == draws.max():  # a weight that is always 0 has neither
-            continue
-        # ArviZ wants two chains before it splits them.
-        several = draws if len(draws) > 1 else draws[0, : 2 * half].reshape(2, half)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            r_hats.append(np.nan_to_num(array_stats.rhat(several), nan=math.inf, posinf=math.inf))
-            sizes.append(np.nan_to_num(array_stats.ess(draws)))
-    return Convergence(float(max(r_hats, default=1)), float(min(sizes)))
 
 
 def _carry_on(done: int, total: int) -> None:
@@ -96,20 +70,11 @@ class Chains(OnePass):
 
     def convergence(self) -> Convergence:
         if self._convergence is None:
-            r_hats, sizes = zip(*(judge_chains(series.cpu().numpy()) for series in self.monitored()), strict=True)
-            self._convergence = Convergence(max(r_hats), min(sizes))
+            self._convergence = judge_chains(*(series.cpu().numpy() for series in self.monitored()))
         return self._convergence
 
     def diagnostics(self, train: Split) -> dict[str, float]:
-        r_hat, size = self.convergence()
-        return {"mcmc/r_hat": r_hat, "mcmc/ess": size, "mcmc/converged": float(not self.convergence_warnings())}
+        return self.convergence().metrics() | {"mcmc/converged": float(not self.convergence_warnings())}
 
     def convergence_warnings(self) -> list[str]:
-        r_hat, size = self.convergence()
-        if r_hat <= MAX_R_HAT and size >= MIN_EFFECTIVE_DRAWS:
-            return []
-        return [
-            f"The chains have not converged: R-hat reaches {r_hat:.3g} (at most {MAX_R_HAT} is sound) and the "
-            f"effective sample size falls to {size:.0f} (at least {MIN_EFFECTIVE_DRAWS}). "
-            "Raise method.warm_up and method.draws."
-        ]
+        return self.convergence().warnings()
