@@ -1,11 +1,16 @@
-"""The README's commands and the examples."""
+"""The README's commands, the code in the docs and docstrings, and the examples."""
 
+import doctest
 import re
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import ROOT, TINY_PHASES
+
+from spinbayes import api
 
 SHRINK = {
     "data=ising1d": "data.size=6",
@@ -31,6 +36,50 @@ def test_readme_commands_run_when_shrunk(commands, real, line):
     else:
         folder = commands.train(f"{options} {next(small for word, small in SHRINK.items() if word in options)}")
     assert (folder / "report.html").exists()
+
+
+def code_blocks(page):
+    return re.findall(r"^```(?:python|yaml)\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("name", api.__all__)
+def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    names = {own: getattr(api, own) for own in api.__all__} | {"torch": torch, "nn": torch.nn, "np": np}
+    names["run_folder"] = ROOT / "tests/stored_runs/2/periodic"
+    example = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, None)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert attempted and not failed
+
+
+@pytest.mark.slow
+def test_the_program_that_opens_the_python_page():
+    exec(code_blocks("python.md")[0], found := {})
+    predictive, targets = found["predictive"], torch.tensor(found["y"][400:])
+    assert (predictive.mean - targets).std() < targets.std() / 2
+    assert ((predictive.low < targets) & (targets < predictive.high)).double().mean() > 0.88
+
+
+@pytest.mark.parametrize(
+    ("options", "classes"),
+    [
+        ("likelihood=robust guide=full_rank prior=lorentzian", "my_likelihood.Robust,my_guide.FullRank,my_prior.Lorentzian"),
+        ("method=wander", "my_method.Wander"),
+    ],
+)
+def test_the_extensions_in_the_docs_fit_a_line_and_reload(commands, monkeypatch, options, classes):
+    for block in code_blocks("extending.md"):
+        (file := Path(block.split()[1])).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(block, "utf-8")
+    monkeypatch.syspath_prepend(commands.tmp_path)
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    np.savetxt("line.csv", np.column_stack([x, 50 + 10 * x + 3 * noise]), delimiter=",", header="x,y", comments="")
+    data = "data=table data.path=line.csv data.target=y net=neuron trainer.max_steps=150 suggested.learning_rate=0.05"
+    run = commands.train(f"--config-dir mine {data} {options} mc=default")
+    scores = commands.metrics(run)
+    assert 2 < scores["test/rmse"] < 4 and scores["test/coverage"] > 0.85 and scores["test/epistemic_sd"] > 0
+    assert commands.metrics(commands.evaluate(run, f"trust=[{classes}]"))["test/nll"] == scores["test/nll"]
 
 
 def test_own_module_example(capsys):
