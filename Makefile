@@ -1,6 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
+IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal
 BORROW := .venv-peers/bin/python -m pip install --quiet --no-deps --upgrade --target .venv-peers/borrowing
 
 .PHONY: run test test-slow test-floors lint benchmark
@@ -9,13 +10,13 @@ run: $(READY)
 	$(BIN)/python train.py $(ARGS)
 
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(IN_PARALLEL) $(ARGS)
 
 test-slow: $(READY)
-	$(BIN)/python -m pytest -m slow $(ARGS)
+	$(BIN)/python -m pytest $(IN_PARALLEL) -m slow $(ARGS)
 
 test-floors: .venv-floors/.ready
-	.venv-floors/bin/python -m pytest $(ARGS)
+	.venv-floors/bin/python -m pytest $(IN_PARALLEL) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

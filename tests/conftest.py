@@ -1,15 +1,23 @@
 import json
 import os
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # a thread that spins while it waits would take another worker's core
+    os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_THREAD_TIMEOUT="4")
+
+import inspect
 import signal
 import sys
+from functools import wraps
 from itertools import count
 from pathlib import Path
 
+import joblib
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
 from spinbayes import cli
-from spinbayes.tasks import results
+from spinbayes.tasks import registry, results  # noqa: F401  # the first imports every task
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -79,8 +87,33 @@ def drawing_commands(tmp_path, monkeypatch):
     return Commands(tmp_path, monkeypatch)
 
 
+def once_for_each_input(draw):
+    seen = set()
+
+    @wraps(draw)
+    def build(*arguments, **options):
+        if (key := joblib.hash((arguments, options))) not in seen:
+            draw(*arguments, **options)
+            seen.add(key)
+
+    return build
+
+
+# Each place where a report calls for a figure.
+FIGURES = [
+    (module, name, once_for_each_input(draw))
+    for module in map(
+        sys.modules.get, [name for name in sys.modules if name.startswith(("spinbayes.tasks.", "spinbayes.methods."))]
+    )
+    for name, draw in inspect.getmembers(module, inspect.isfunction)
+    if draw.__module__.startswith("spinbayes.figures.") and inspect.signature(draw).return_annotation is Figure
+]
+
+
 @pytest.fixture
 def commands(drawing_commands, monkeypatch):
-    """Figures are built but not rendered, which is most of a tiny run's time."""
+    """Figures are most of a tiny run's time. So none is rendered, and none is built twice from the same values."""
     monkeypatch.setattr(results, "to_png", lambda figure: b"")
+    for module, name, build in FIGURES:
+        monkeypatch.setattr(module, name, build)
     return drawing_commands

@@ -64,7 +64,10 @@ def test_the_program_that_opens_the_python_page():
 @pytest.mark.parametrize(
     ("options", "classes"),
     [
-        ("likelihood=robust guide=full_rank prior=lorentzian", "my_likelihood.Robust,my_guide.FullRank,my_prior.Lorentzian"),
+        (
+            "likelihood=robust guide=full_rank prior=lorentzian",
+            "my_likelihood.Robust,my_guide.FullRank,my_prior.Lorentzian",
+        ),
         ("method=wander", "my_method.Wander"),
     ],
 )

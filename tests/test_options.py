@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from helpers import TINY_PHASES, fit
 from omegaconf import OmegaConf
+from PIL import Image
 
 from spinbayes.cli.config.build import build, build_method
-from spinbayes.cli.config.compatibility import check_combination
+from spinbayes.cli.config.compatibility import add_parts_of_task, check_combination
 from spinbayes.errors import UserError
 from spinbayes.shipped import CONF, options_by_group
 
@@ -23,6 +24,8 @@ DATA = {
     "moons": "data=moons data.n_train=20",
     "blobs": "data=blobs",
     "files": "data=files data.path=../s.npz data.labels=y",
+    "table": "data=table data.path=../t.csv data.target=y",
+    "images": "data=images data.path=../images data.size=8",
     "ising1d": "data=ising1d data.size=5 data.n_train=30",
     "snapshots": "data=ising1d data.size=5 data.n_train=30 data.task=snapshots",
 }
@@ -44,6 +47,7 @@ def is_valid(data, net, prior, method):
             "exact": {"normal"},
             "gibbs": {"normal", "ard", "spike_slab"},
             "svi": DENSE_PRIORS,
+            "nuts": DENSE_PRIORS,
         }.get(method, ())
     at_mode = DENSE_PRIORS - {"hierarchical"}
     priors = {
@@ -55,7 +59,7 @@ def is_valid(data, net, prior, method):
         "ensemble": at_mode,
     }
     ten_classes = "mnist" in data
-    nets = {"mlp", "neuron"} | ({"lenet5"} if data not in ("moons", "blobs") else set())
+    nets = {"mlp", "neuron"} | ({"lenet5"} if data not in ("moons", "blobs", "table") else set())
     nets |= {"periodic"} if data in ("ising2d", "mehta", "files") else set()
     if net == "neuron" and ten_classes and method in ("nuts", "laplace"):  # 7,850 weights
         return False
@@ -67,6 +71,11 @@ def is_valid(data, net, prior, method):
 @pytest.fixture
 def options_for(real, tmp_path, monkeypatch, commands):
     np.savez(tmp_path / "s.npz", spins=np.random.default_rng(0).integers(2, size=(60, 8, 8)), y=np.arange(60) % 2)
+    table = np.random.default_rng(0).normal(size=(60, 3))
+    np.savetxt(tmp_path / "t.csv", table, delimiter=",", header="a,b,y", comments="")
+    for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(30, 8, 8, 3), dtype=np.uint8)):
+        (folder := tmp_path / "images" / "abc"[number % 3]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
 
@@ -102,6 +111,7 @@ def test_every_option_composes():
         "ising1d linear student_t svi",
         "ising1d linear ard gibbs",
         "snapshots linear normal sandwich",
+        "table mlp normal nuts",
     ],
 )
 def test_a_method_reloads_and_predicts_the_same(commands, options_for, combination):
@@ -139,6 +149,7 @@ def test_every_valid_combination_fits_and_every_other_is_refused(options_for, na
         if choices["method"] == "dropout" and "dropout" in config.net:
             config.net.dropout = 0.2
         try:
+            add_parts_of_task(config, data.task)
             check_combination(config, data.task)
             method = build_method(config, data.problem)
         except UserError:

@@ -292,7 +292,10 @@ class Method(lightning.LightningModule):
         return Split(*self.model.as_batch(train.inputs, train.targets))
 
     def _speed_up(self) -> None:
-        pass
+        if self.kernels:
+            from spinbayes.kernels.apply import apply_kernels  # which loads numba
+
+            apply_kernels(self)
 
     def _encoded(self, inputs: Any) -> Tensor:
         encoded = self.model.as_inputs(as_tensor(inputs_of(inputs), "inputs"))
