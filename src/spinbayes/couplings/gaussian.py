@@ -13,6 +13,10 @@ from spinbayes.intervals import TAILS, Marginals
 
 NOISE_LEVELS = 41
 NOISE_CEILING = 10  # an unknown noise sd is uniform between the floor and this many sds of the targets
+TUNED_SCALE_WARNING = (
+    "A scale tuned by evidence shrinks strong couplings, and their intervals often miss. If few of them are strong, "
+    "use prior=spike_slab."
+)
 
 
 @dataclass

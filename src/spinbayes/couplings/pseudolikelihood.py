@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg, special
 
+from spinbayes.couplings.posteriors import MultivariateNormal
+from spinbayes.couplings.requirements import require_signs
 from spinbayes.physics.observables import autocorrelation_time
 
 MAX_NEWTON_STEPS = 100
@@ -78,6 +80,19 @@ def fit_sandwich(
     # A spin that is predicted without error has no scatter, yet its couplings are bounded only by the prior.
     covariance[np.diag_indices_from(covariance)] = np.maximum(np.diag(covariance), np.diag(naive))
     return weights, covariance, correlation_time
+
+
+def sandwich_posterior(
+    spins: np.ndarray, fields: bool, prior_mean: np.ndarray, scale: float
+) -> tuple[MultivariateNormal, float]:
+    """`fit_sandwich` of ±1 in [state, spin], as a distribution and the autocorrelation time."""
+    require_signs(spins)
+    mode, covariance, correlation_time = fit_sandwich(Pseudolikelihood(spins, fields), prior_mean, scale)
+    return MultivariateNormal(mode, linalg.cholesky(covariance, lower=True)), correlation_time
+
+
+def sandwich_metrics(n_snapshots: int, correlation_time: float) -> dict[str, float]:
+    return {"train/independent_snapshots": n_snapshots / correlation_time}
 
 
 def _find_mode(

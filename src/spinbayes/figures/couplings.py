@@ -6,6 +6,8 @@ from scipy.spatial.distance import squareform
 
 from spinbayes.figures.style import GREY, panels, styled
 
+COUPLING, REDUCED_COUPLING = "J_{ij}", "J_{ij}/T"
+
 
 @styled()
 def coupling_maps(mean: np.ndarray, sd: np.ndarray, truth: np.ndarray | None, symbol: str) -> Figure:

@@ -8,26 +8,34 @@ import torch
 from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.bayes.priors import Normal
 from spinbayes.capabilities import Capability
-from spinbayes.couplings.gaussian import GaussianPosterior, fit_gaussian
+from spinbayes.couplings.gaussian import TUNED_SCALE_WARNING, GaussianPosterior
+from spinbayes.couplings.posteriors import ClosedForm
+from spinbayes.couplings.requirements import require_room_for_closed_form
 from spinbayes.data.base import Batch, Split
+from spinbayes.data.encoding import Spins
 from spinbayes.intervals import Marginals
-from spinbayes.limits import require_memory
 from spinbayes.methods.base import OnePass, blocks
-from spinbayes.methods.regression import Regression
+from spinbayes.methods.regression import Regression, baseline
 from spinbayes.methods.seeding import seeded_generator
 from spinbayes.validation import checked
 
 
 class Exact(OnePass):
-    """Sums the sufficient statistics over one epoch, and then solves.
+    """The closed-form posterior of couplings from energies. It sums statistics over one epoch, and then solves.
 
-    `tune_scale` takes the prior scale of greatest evidence. For sparse couplings that scale is overconfident.
+    Fit it to spins of ±1, [state, spin], and energies, [state]. `fit_couplings` runs the same solver without torch.
+
+    Args:
+        model: of a `LinearIsing`, a `Normal` prior and a `Gaussian` likelihood. Unknown noise is integrated out.
+        tune_scale: takes the prior scale of greatest evidence. For sparse couplings that scale is overconfident.
+
+    >>> spins = np.random.default_rng(0).choice([-1, 1], (200, 3))
+    >>> model = BayesianModel(LinearIsing((3,), fields=False), Normal(1.0), Gaussian(1e-4), (3,), n_data=200)
+    >>> Exact(model).fit(spins, -2.0 * spins[:, 0] * spins[:, 1]).marginals().mean[0].round(2).item()
+    2.0
     """
 
-    tasks = ("energies",)
-    priors = (Normal,)
     requires = (Capability.ISING_NET, Capability.NORMAL_NOISE, Capability.NORMAL_PRIOR)
     provides = (Capability.WEIGHT_INTERVALS,)
     posterior: GaussianPosterior  # of the weights minus the prior mean
@@ -35,52 +43,41 @@ class Exact(OnePass):
     @checked
     def __init__(self, model: BayesianModel, tune_scale: bool = False) -> None:
         super().__init__(model)
-        size = model.network.size
-        rank = min(size, model.n_data)
-        what = f"a regression of {size:,} weights on {model.n_data:,} states"
-        require_memory(8 * rank * (3 * size + 2 * rank), what, "Use fewer spins.")
+        require_room_for_closed_form(model.network.size, model.n_data)
         self.regression, self.tune_scale = Regression(self.model), tune_scale
+        self.encoding = Spins(shape=model.input_shape)
+
+    @property
+    def closed_form(self) -> ClosedForm:
+        return ClosedForm(self.posterior, self.regression.prior_mean)
 
     def training_step(self, batch: Batch) -> None:
         self.regression.add(*batch)
 
     def solve(self, train: Split) -> None:
-        regression = self.regression
-        self.posterior = fit_gaussian(
-            regression.statistics, regression.scale, regression.likelihood.known_variance, self.tune_scale
-        )
-        regression.finish(self.posterior.noise_variance)
+        self.posterior = self.regression.closed_form(self.tune_scale)
+        self.regression.finish(self.posterior.noise_variance)
 
     def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
         generator = seeded_generator()
         for count in blocks(n_draws):
-            draws = self.regression.prior_mean + self.posterior.sample(count, generator)
-            yield from torch.from_numpy(draws).to(self.device)
+            yield from torch.from_numpy(self.closed_form.chains(count, generator)[0]).to(self.device)
 
     def marginals(self) -> Marginals:
-        mean, sd, low, high = self.posterior.marginals()
-        centre = self.regression.prior_mean
-        return Marginals(centre + mean, sd, centre + low, centre + high)
+        return self.closed_form.marginals()
 
     def marginal_density(self, index: int, grid: np.ndarray) -> np.ndarray:
         return self.posterior.density(index, grid - self.regression.prior_mean[index])
 
     def energy_moments(self, spins: Tensor, n_draws: int) -> tuple[np.ndarray, np.ndarray]:
         """In closed form, whatever `n_draws` is."""
-        net, parts = self.regression.net, []
-        for chunk in spins.to(self.device).split(max(1, 2**23 // len(net.mean_features))):
-            features = (net.features(chunk) - net.mean_features).cpu().numpy()
-            mean, sd = self.posterior.moments(*self.posterior.components(features))
-            parts.append([mean + features @ self.regression.prior_mean + net.mean_energy.item(), sd])
-        mean, sd = np.concatenate(parts, axis=1)
-        return mean, sd
+        return baseline(self.model).moments(self.closed_form, spins.cpu().numpy(), self.regression.fields)
 
     def diagnostics(self, train: Split) -> dict[str, float]:
-        return {"train/log_evidence": self.posterior.log_evidence, "prior/scale": self.posterior.scale}
+        return self.closed_form.metrics()
 
     def convergence_warnings(self) -> list[str]:
-        tuned = "A scale tuned by evidence shrinks strong couplings, and their intervals often miss. If few of them "
-        return [tuned + "are strong, use prior=spike_slab."] if self.tune_scale else []
+        return [TUNED_SCALE_WARNING] if self.tune_scale else []
 
     def get_extra_state(self) -> dict[str, Any]:
         fields = vars(self.posterior).items() if hasattr(self, "posterior") else ()

@@ -1,4 +1,4 @@
-"""What the methods that fit energies from sufficient statistics share."""
+"""What the methods for couplings share: the way from a model to the solvers in `couplings`, and back."""
 
 import numpy as np
 import torch
@@ -7,6 +7,8 @@ from torch import Tensor
 from spinbayes.bayes.likelihoods import Gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
+from spinbayes.couplings.energies import Baseline
+from spinbayes.couplings.regression import EnergyRegression
 from spinbayes.couplings.statistics import Statistics
 from spinbayes.errors import UserError
 from spinbayes.nets.hamiltonian import LinearIsing
@@ -23,25 +25,38 @@ def prior_mean(model: BayesianModel) -> np.ndarray:
     return model.prior.mean_vector(model.network) if isinstance(model.prior, Normal) else np.zeros(model.network.size)
 
 
-class Regression:
-    """Gathers the statistics of what the prior mean leaves unexplained, for a `LinearIsing` with Gaussian noise."""
+def _gaussian(model: BayesianModel) -> Gaussian:
+    likelihood = model.likelihood
+    if not isinstance(likelihood, Gaussian):
+        raise UserError("this method fits energies, and needs a Gaussian likelihood")
+    if linear_net(model).local_fields:
+        raise UserError("this method fits energies, and needs LinearIsing(local_fields=False)")
+    if (likelihood.centre, likelihood.unit) != (0, 1):
+        raise UserError("couplings are in the energies' own units, so the Gaussian likelihood takes no centre or unit")
+    return likelihood
+
+
+def baseline(model: BayesianModel) -> Baseline:
+    """Of a model that has been fitted to energies."""
+    net, noise = linear_net(model), _gaussian(model).noise_variance
+    return Baseline(net.mean_features.cpu().numpy(), net.mean_energy.item(), noise, model.n_data)
+
+
+class Regression(EnergyRegression):
+    """For a `LinearIsing` with Gaussian noise."""
 
     def __init__(self, model: BayesianModel) -> None:
-        if not isinstance(model.likelihood, Gaussian):
-            raise UserError("this method fits energies, and needs a Gaussian likelihood")
-        self.net, self.likelihood = linear_net(model), model.likelihood
-        self.prior_mean, self.scale = prior_mean(model), float(model.prior_scale[0])
-        self.statistics = Statistics(model.network.size)
+        self.net, self.likelihood = linear_net(model), _gaussian(model)
+        scale = float(model.prior_scale[0])
+        super().__init__(self.net.fields, prior_mean(model), scale, self.likelihood.known_variance)
 
     def add(self, spins: Tensor, energies: Tensor) -> None:
         """[state, spin] and [state]."""
-        features, targets = self.net.features(spins.to(torch.int8)).cpu().numpy(), energies.double().cpu().numpy()
-        self.statistics.add(features, targets - features @ self.prior_mean if self.prior_mean.any() else targets)
+        self.add_states(spins.flatten(1).cpu().numpy(), energies.cpu().double().numpy())
 
     def finish(self, noise_variance: float) -> None:
-        """Store the intercept and the noise in the model, and start afresh."""
-        means = self.statistics.mean_features
-        self.net.mean_features.copy_(torch.from_numpy(means))
-        self.net.mean_energy.fill_(self.statistics.mean_target + means @ self.prior_mean)
+        """Stores the intercept and the noise in the model, and starts afresh."""
+        self.net.mean_features.copy_(torch.from_numpy(self.mean_features))
+        self.net.mean_energy.fill_(self.mean_energy)
         self.likelihood.variance.fill_(noise_variance)
-        self.statistics = Statistics(len(means))
+        self.statistics = Statistics(len(self.prior_mean))

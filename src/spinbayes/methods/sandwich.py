@@ -6,21 +6,32 @@ import torch
 from torch import Tensor
 
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.bayes.priors import Normal
 from spinbayes.capabilities import Capability
-from spinbayes.couplings.pseudolikelihood import Pseudolikelihood, fit_sandwich
+from spinbayes.couplings.pseudolikelihood import sandwich_metrics, sandwich_posterior
+from spinbayes.couplings.requirements import require_room_for_sandwich
 from spinbayes.data.base import Split
+from spinbayes.data.encoding import Spins
+from spinbayes.errors import UserError
 from spinbayes.intervals import Marginals
-from spinbayes.limits import require_memory
 from spinbayes.methods.base import OnePass, blocks
 from spinbayes.methods.regression import linear_net, prior_mean
 
 
 class Sandwich(OnePass):
-    """A normal at the pseudolikelihood posterior's mode, with Godambe's covariance in place of Laplace's."""
+    """J/T and h/T from snapshots alone: a normal at the pseudolikelihood's mode, with Godambe's covariance.
 
-    tasks = ("snapshots",)
-    priors = (Normal,)
+    The spins, ±1 in [state, spin], are both the inputs and the targets. Keep a chain's rows in their order, so that
+    their autocorrelation can be measured. `fit_couplings(spins)` runs the same solver without torch.
+
+    Args:
+        model: of a `LinearIsing` with `local_fields`, a `Normal` prior and the `Pseudo` likelihood.
+
+    >>> spins = np.random.default_rng(0).choice([-1, 1], (4000, 2), p=[0.12, 0.88]).cumprod(axis=1)
+    >>> model = BayesianModel(LinearIsing((2,), local_fields=True), Normal(2.0), Pseudo(), (2,), n_data=4000)
+    >>> Sandwich(model).fit(spins, spins).marginals().mean[0].round(1).item()
+    1.0
+    """
+
     requires = (Capability.ISING_NET, Capability.PSEUDOLIKELIHOOD, Capability.NORMAL_PRIOR)
     provides = (Capability.WEIGHT_INTERVALS,)
     loc: Tensor  # [weight]
@@ -29,17 +40,22 @@ class Sandwich(OnePass):
 
     def __init__(self, model: BayesianModel) -> None:
         super().__init__(model)
+        if not linear_net(model).local_fields:
+            raise UserError("this method fits snapshots, and needs LinearIsing(local_fields=True)")
         size = model.network.size
-        require_memory(56 * size**2, f"the pseudolikelihood of {size:,} weights", "Use fewer spins.")
+        require_room_for_sandwich(size)
+        self.encoding = Spins(shape=model.input_shape)
         for name, shape in {"loc": (size,), "root": (size, size), "correlation_time": ()}.items():
             self.register_buffer(name, model.prior_scale.new_zeros(shape))
 
     def solve(self, train: Split) -> None:
         # The whole split in its own order, since shuffled batches would hide its autocorrelation.
-        likelihood = Pseudolikelihood(train.inputs.numpy(), linear_net(self.model).fields)
-        mode, covariance, time = fit_sandwich(likelihood, prior_mean(self.model), float(self.model.prior_scale[0]))
-        self.loc.copy_(torch.from_numpy(mode))
-        self.root.copy_(torch.linalg.cholesky(torch.from_numpy(covariance)))
+        model, spins = self.model, train.inputs.flatten(1).cpu().numpy()
+        normal, time = sandwich_posterior(
+            spins, linear_net(model).fields, prior_mean(model), float(model.prior_scale[0])
+        )
+        self.loc.copy_(torch.from_numpy(normal.mean))
+        self.root.copy_(torch.from_numpy(normal.root))
         self.correlation_time.fill_(time)
 
     def sample_weights(self, n_draws: int) -> Iterator[Tensor]:
@@ -50,4 +66,4 @@ class Sandwich(OnePass):
         return Marginals.of_normal(self.loc.cpu().numpy(), self.root.norm(dim=1).cpu().numpy())
 
     def diagnostics(self, train: Split) -> dict[str, float]:
-        return {"train/independent_snapshots": len(train) / self.correlation_time.item()}
+        return sandwich_metrics(len(train), self.correlation_time.item())

@@ -1,6 +1,6 @@
-"""What a run reports of a recovered Hamiltonian."""
+"""The tasks that recover a Hamiltonian, and what a run reports of it."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -9,18 +9,18 @@ from torchmetrics.functional import r2_score
 
 from spinbayes.bayes.guides import Whitened
 from spinbayes.bayes.likelihoods import Gaussian, Pseudo
-from spinbayes.bayes.priors import SpikeSlab
 from spinbayes.capabilities import Capability
+from spinbayes.couplings.bonds import CouplingTables
 from spinbayes.couplings.defaults import default_scale
 from spinbayes.data.base import Data, Split
-from spinbayes.figures.couplings import coupling_maps, energy_predictions
+from spinbayes.figures.couplings import COUPLING, REDUCED_COUPLING, coupling_maps, energy_predictions
 from spinbayes.figures.densities import Panel, density_panels
-from spinbayes.intervals import Marginals
 from spinbayes.methods.base import Method
-from spinbayes.methods.gibbs import Gibbs
-from spinbayes.methods.regression import linear_net
+from spinbayes.methods.regression import baseline, linear_net
 from spinbayes.tasks.base import Task
 from spinbayes.tasks.results import Results
+
+SCORED_SNAPSHOTS, SCORING_DRAWS = 10_000, 30
 
 
 class _Couplings(Task):
@@ -28,13 +28,41 @@ class _Couplings(Task):
     takes_spins = True
     validates = False
     provides = (Capability.SPIN_DATA,)
-    local_fields: bool
+    local_fields: ClassVar[bool]
+    symbol: ClassVar[str]
 
     def net_arguments(self) -> dict[str, Any]:
         return super().net_arguments() | {"local_fields": self.local_fields, "fields": self.problem.has_fields}
 
     def report(self, results: Results, method: Method, data: Data, n_draws: int, foreign: Split | None) -> None:
-        report_couplings(results, method, data, n_draws)
+        marginals = method.marginals()
+        inclusion = method.inclusion() if hasattr(method, "inclusion") else None  # type: ignore[operator]
+        tables = CouplingTables(linear_net(method.model).n_spins, marginals, inclusion)
+        truth = data.truth.pairs if data.truth else None
+        results.tables |= tables.by_name()
+        if truth is not None:
+            results.metrics |= tables.scores(truth)
+        results.draw("couplings", coupling_maps(tables.pairs.mean, tables.pairs.sd, truth, self.symbol))
+        strength = np.abs(tables.pairs.mean if truth is None else truth)
+        panels = [_panel(method, tables, int(pair), truth) for pair in (strength.argmax(), strength.argmin())]
+        results.draw("marginals", density_panels(panels, f"${self.symbol}$"))
+        self.report_predictions(results, method, data, marginals.mean, n_draws)
+
+    def report_predictions(
+        self, results: Results, method: Method, data: Data, weights: np.ndarray, n_draws: int
+    ) -> None:
+        """`weights` are the posterior mean, [weight]."""
+        raise NotImplementedError
+
+
+def _panel(method: Method, tables: CouplingTables, pair: int, truth: np.ndarray | None) -> Panel:
+    (mean, sd, _, _), probability = tables.pairs, 1 if tables.probability is None else tables.probability[pair]
+    # A weight that was never anything but zero still needs an axis.
+    reach = 4.5 * (sd[pair] / np.sqrt(probability) if sd[pair] else sd.max() or 1)
+    grid = mean[pair] + np.linspace(-reach, reach, 400)
+    title = f"spins {tables.ends['i'][pair]} and {tables.ends['j'][pair]}"
+    true_value = None if truth is None else truth[pair]
+    return Panel(title, grid, method.marginal_density(pair, grid), 1 - probability, true_value)
 
 
 class FromEnergies(_Couplings):
@@ -43,9 +71,32 @@ class FromEnergies(_Couplings):
     likelihood = Gaussian
     requires = (Capability.ISING_NET, Capability.WEIGHT_INTERVALS, Capability.NORMAL_NOISE)
     local_fields = False
+    symbol = COUPLING
 
     def prior_scale(self) -> float:
         return default_scale(self.problem.target_sd)
+
+    def report_predictions(
+        self, results: Results, method: Method, data: Data, weights: np.ndarray, n_draws: int
+    ) -> None:
+        fitted = baseline(method.model)
+        results.metrics |= fitted.metrics(weights)
+        if "test" not in data.held_out:
+            return
+        test = data.split("test")
+        predicted = fitted.with_noise(*method.energy_moments(test.inputs, n_draws))
+        rows = np.arange(len(test)) if test.rows is None else test.rows.numpy()
+        results.tables["predictions"] = table = pd.DataFrame(
+            {"row": rows, "prediction": predicted.mean, "sd": predicted.epistemic_sd, "predictive_sd": predicted.sd}
+        )
+        if test.targets is not None and len(test) > 1:
+            table["energy"] = energies = test.targets.numpy()
+            centre = energies.mean()  # r2_score loses digits to an offset, and takes a small variance for none
+            spread = energies.std() or 1
+            ours, true = (torch.from_numpy((values - centre) / spread) for values in (predicted.mean, energies))
+            results.metrics["test/r2"] = r2_score(ours, true).item()
+            sd = predicted.epistemic_sd if data.truth else predicted.sd  # simulated test energies have no noise
+            results.draw("energies", energy_predictions(energies, predicted.mean, sd))
 
 
 class FromSnapshots(_Couplings):
@@ -54,84 +105,16 @@ class FromSnapshots(_Couplings):
     likelihood = Pseudo
     requires = (Capability.ISING_NET, Capability.WEIGHT_INTERVALS, Capability.PSEUDOLIKELIHOOD)
     local_fields = True
+    symbol = REDUCED_COUPLING
 
     def prior_scale(self) -> float:
         return default_scale(None)
 
-
-def report_couplings(results: Results, method: Method, data: Data, n_draws: int) -> None:
-    net, marginals = linear_net(method.model), method.marginals()
-    pairs = Marginals(*(values[: net.n_pairs] for values in marginals))
-    names = dict(zip("ij", net.pairs.cpu().numpy(), strict=True))
-    results.tables["couplings"] = pd.DataFrame(names | pairs._asdict())
-    if net.fields:
-        fields = {name: values[net.n_pairs :] for name, values in marginals._asdict().items()}
-        results.tables["fields"] = pd.DataFrame({"i": np.arange(net.n_spins)} | fields)
-
-    inclusion = np.ones(net.n_pairs)
-    found = ~pairs.covers(np.zeros(net.n_pairs))
-    if isinstance(method, Gibbs) and isinstance(method.model.prior, SpikeSlab):
-        inclusion = method.inclusion()[: net.n_pairs]
-        found = inclusion > 0.5
-        results.tables["inclusion"] = pd.DataFrame(names | {"probability": inclusion})
-    truth = data.truth.pairs if data.truth else None
-    if truth is not None:
-        _score_against_truth(results, pairs, found, truth)
-
-    symbol = "J_{ij}" if data.task == "energies" else "J_{ij}/T"
-    results.draw("couplings", coupling_maps(pairs.mean, pairs.sd, truth, symbol))
-    strength = np.abs(pairs.mean if truth is None else truth)
-    densities = []
-    for index in (int(strength.argmax()), int(strength.argmin())):
-        # A weight that was never anything but zero still needs an axis.
-        reach = 4.5 * (pairs.sd[index] / np.sqrt(inclusion[index]) if pairs.sd[index] else pairs.sd.max() or 1)
-        grid = pairs.mean[index] + np.linspace(-reach, reach, 400)
-        title = f"spins {names['i'][index]} and {names['j'][index]}"
-        own_truth = None if truth is None else truth[index]
-        densities.append(Panel(title, grid, method.marginal_density(index, grid), 1 - inclusion[index], own_truth))
-    results.draw("marginals", density_panels(densities, f"${symbol}$"))
-
-    if data.task == "energies":
-        _report_energies(results, method, data, marginals.mean, n_draws)
-    else:
+    def report_predictions(
+        self, results: Results, method: Method, data: Data, weights: np.ndarray, n_draws: int
+    ) -> None:
         results.notes.append("Snapshots determine only J/T and h/T: couplings and fields are in units of temperature.")
         for name in data.held_out:
-            spins = data.split(name).inputs[:10_000]
-            scores = method.model.likelihood.scores(method.each_draw(spins, min(n_draws, 30)), spins)
+            spins = data.split(name).inputs[:SCORED_SNAPSHOTS]
+            scores = method.model.likelihood.scores(method.each_draw(spins, min(n_draws, SCORING_DRAWS)), spins)
             results.metrics |= {f"{name}/{score}": value for score, value in scores.items()}
-
-
-def _score_against_truth(results: Results, pairs: Marginals, found: np.ndarray, truth: np.ndarray) -> None:
-    bonds, covered = truth != 0, pairs.covers(truth)
-    results.metrics |= {
-        "couplings/rmse": float(np.sqrt(np.mean((pairs.mean - truth) ** 2))),
-        "couplings/coverage": float(covered.mean()),
-        "couplings/bond_coverage": float(covered[bonds].mean()) if bonds.any() else np.nan,
-        "couplings/bonds_found": int((found & bonds).sum()),
-        "couplings/false_bonds": int((found & ~bonds).sum()),
-    }
-
-
-def _report_energies(results: Results, method: Method, data: Data, weights: np.ndarray, n_draws: int) -> None:
-    net, likelihood = linear_net(method.model), method.model.likelihood
-    assert isinstance(likelihood, Gaussian)
-    noise = likelihood.variance.item()
-    results.metrics["noise/variance"] = noise
-    results.metrics["intercept/mean"] = float(net.mean_energy.item() - weights @ net.mean_features.cpu().numpy())
-    if "test" not in data.held_out:
-        return
-    test: Split = data.split("test")
-    mean, sd = method.energy_moments(test.inputs, n_draws)
-    sd = np.sqrt(sd**2 + noise / method.model.n_data)  # the intercept's own uncertainty
-    predictive_sd = np.sqrt(sd**2 + noise)
-    rows = np.arange(len(test)) if test.rows is None else test.rows.numpy()
-    table = pd.DataFrame({"row": rows, "prediction": mean, "sd": sd, "predictive_sd": predictive_sd})
-    results.tables["predictions"] = table
-    if test.targets is not None and len(test) > 1:
-        table["energy"] = energies = test.targets.numpy()
-        centre = energies.mean()  # r2_score loses digits to an offset, and takes a small variance for none
-        spread = energies.std() or 1
-        ours, true = (torch.from_numpy((values - centre) / spread) for values in (mean, energies))
-        results.metrics["test/r2"] = r2_score(ours, true).item()
-        # Simulated test energies have no noise; the user's do.
-        results.draw("energies", energy_predictions(energies, mean, sd if data.truth else predictive_sd))
