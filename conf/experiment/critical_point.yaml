@@ -4,7 +4,7 @@ defaults:
   - override /net: periodic
 
 study:
-  _target_: spinbayes.tasks.transitions.CriticalPoint
+  _target_: spinbayes.tasks.critical_point.CriticalPoint
   sizes: [12, 16, 24, 32, 48, 64]
   snapshots: 150000  # at each size
   draws: 5  # from the posterior

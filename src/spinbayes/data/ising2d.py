@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from spinbayes.data.base import data_root
 from spinbayes.data.measured import Group, by_temperature
 from spinbayes.data.phases import PhaseData
-from spinbayes.data.simulation import simulate
+from spinbayes.data.simulation import cached_chains
 from spinbayes.physics.exact import CRITICAL_TEMPERATURE
 from spinbayes.physics.lattices import Lattice, neighbour_table
 from spinbayes.validation import checked
@@ -76,5 +76,5 @@ class Ising2D(PhaseData):
     def snapshots(self, name: str, temperatures: list[float], counts: list[int]) -> np.ndarray:
         seed = [self.seed, self.size, *name.encode()]
         reduced = [temperature / self.coupling for temperature in temperatures]
-        spins = simulate(self.root, self.neighbours, reduced, counts, seed, self.sweeps)
+        spins = cached_chains(self.root, self.neighbours, reduced, counts, seed, self.sweeps)
         return spins.reshape(-1, 1, self.size, self.size)

@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spinbayes.errors import UserError
 from spinbayes.physics.lattices import Lattice, neighbour_table
 from spinbayes.physics.observables import energy_per_site
+from spinbayes.reading.states import States
+
+STATES_PER_GROUP = 10_000  # where no temperatures divide them
 
 
 class Group(NamedTuple):
@@ -30,3 +34,19 @@ def by_temperature(temperatures: np.ndarray) -> Iterator[tuple[float, np.ndarray
     order = np.argsort(temperatures, kind="stable")
     values, starts = np.unique(temperatures[order], return_index=True)
     return zip(values.tolist(), np.split(order, starts[1:]), strict=True)
+
+
+def groups_of(states: States) -> Iterator[Group]:
+    """By rising temperature."""
+    parts: Iterator[tuple[float | None, np.ndarray]]
+    if "temperatures" in states.values:
+        parts = by_temperature(states.values["temperatures"])
+    else:
+        parts = ((None, rows) for rows in np.array_split(np.arange(len(states)), 1 + len(states) // STATES_PER_GROUP))
+    for temperature, rows in parts:
+        yield Group(temperature, states.spins(rows), states.column("labels", rows), states.column("energies", rows))
+
+
+def require_whole_model(lattice: Lattice | None, coupling: float | None) -> None:
+    if (lattice is None) != (coupling is None):
+        raise UserError("give both data.lattice and data.coupling, or neither")

@@ -12,9 +12,9 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from spinbayes.data.base import data_root
 from spinbayes.data.measured import Group
 from spinbayes.data.phases import PhaseData
-from spinbayes.data.simulation import to_spins
 from spinbayes.errors import UserError
 from spinbayes.physics.exact import CRITICAL_TEMPERATURE
+from spinbayes.reading.states import to_spins
 from spinbayes.storage import exists
 from spinbayes.validation import checked
 

@@ -10,18 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from spinbayes.physics import splitmix, wolff
+from spinbayes.reading.states import to_spins
 from spinbayes.storage import atomic_write
 
 
-def to_spins(packed: np.ndarray, n_sites: int) -> np.ndarray:
-    """Packed bits, [state, byte], as int8 ±1, [state, site]."""
-    spins = np.unpackbits(packed, axis=1, count=n_sites).view(np.int8)
-    spins *= 2
-    spins -= 1
-    return spins
-
-
-def simulate(
+def cached_chains(
     root: Path,
     neighbours: np.ndarray,
     temperatures: Sequence[float],

@@ -42,17 +42,21 @@ def reweight(energies: np.ndarray, temperature: float, target: float) -> tuple[n
     return weights, weights.mean() ** 2 / np.square(weights).mean()
 
 
+def require_blocks(temperature: float, count: int) -> None:
+    if count < BLOCKS:
+        raise UserError(f"T = {temperature:g} has {count} snapshots; error bars need at least {BLOCKS} of each")
+
+
 def cumulant_curve(runs: list[Run], generator: np.random.Generator) -> Curve:
     """U = 1 − ⟨o⁴⟩/3⟨o²⟩² wherever some run has enough worth; with no energies, only at the runs' temperatures."""
     reaches = [0.0 if run.energies is None else reach(run.temperature, run.energies) for run in runs]
     steps = np.linspace(-1, 1, POINTS_PER_RUN)
     grid = np.unique([run.temperature + own * steps for run, own in zip(runs, reaches, strict=True)])
     total = np.zeros((1 + RESAMPLES, len(runs[0].order), len(grid)))
-    say = np.zeros(len(grid))
+    total_share = np.zeros(len(grid))
     for run, own_reach in zip(runs, reaches, strict=True):
         count = run.order.shape[1]
-        if count < BLOCKS:
-            raise UserError(f"T = {run.temperature:g} has {count} snapshots; error bars need at least {BLOCKS} of each")
+        require_blocks(run.temperature, count)
         starts = np.arange(BLOCKS) * count // BLOCKS
         picks = np.vstack([np.ones(BLOCKS), generator.multinomial(BLOCKS, np.full(BLOCKS, 1 / BLOCKS), RESAMPLES)])
         squares = np.square(run.order, dtype=float)
@@ -66,6 +70,7 @@ def cumulant_curve(runs: list[Run], generator: np.random.Generator) -> Curve:
                 norm, second, fourth = np.split(picks @ sums, [1, 1 + len(squares)], axis=1)
                 share = count * (worth - MIN_WORTH)  # fading a run out keeps the curve continuous
                 total[..., point] += share * (1 - fourth * norm / np.maximum(3 * second**2, 1e-300))
-                say[point] += share
-    cumulant = total[..., say > 0] / say[say > 0]
-    return Curve(grid[say > 0], cumulant[0], cumulant[1:])
+                total_share[point] += share
+    reached = total_share > 0
+    cumulant = total[..., reached] / total_share[reached]
+    return Curve(grid[reached], cumulant[0], cumulant[1:])

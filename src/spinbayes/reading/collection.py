@@ -10,6 +10,7 @@ import numpy as np
 
 from spinbayes.errors import UserError
 from spinbayes.reading.arrays import BINARY
+from spinbayes.reading.given import check_values
 from spinbayes.reading.states import Layout, States, read_column, read_states
 from spinbayes.storage import exists
 
@@ -51,17 +52,20 @@ def read_collections(
     spins: str | None = None,
     ignore: tuple[str, ...] = (),
     size: int | None = None,
-    square: bool = False,
+    square: bool | None = False,
 ) -> list[States]:
-    """`sources` gives the labels, temperatures or energies, each a file or a name inside the states' files."""
+    """`sources` gives the labels, temperatures or energies, each a file or a name inside the states' files.
+
+    `square` gives each state the shape L × L. None does so only where the file allows it.
+    """
     side_files = {kind: Path(name).expanduser() for kind, name in sources.items() if Path(name).expanduser().is_file()}
     layout = Layout({kind: name for kind, name in sources.items() if kind not in side_files}, spins, ignore, size)
     files, notes = find_files(pattern, list(side_files.values()))
     parts = [read_states(file, layout) for file in files]
     for file, part in zip(files, parts, strict=True):
         for kind, values in part.values.items():
-            _check_values(kind, values, len(part.bits), f"{file}: {sources[kind]}")
-        if square:
+            check_values(kind, values, len(part), f"{file}: {sources[kind]}")
+        if square or (square is None and (size or _could_be_square(part))):
             _make_square(part, file, size)
 
     if "temperatures" not in sources:
@@ -70,12 +74,12 @@ def read_collections(
             raise UserError(f"{files[named.index(None)]} has no temperature in its name, and the other files do")
         for file, part, temperature in zip(files, parts, named, strict=True):
             if temperature is not None:
-                part.values["temperatures"] = np.full(len(part.bits), temperature)
-                _check_values("temperatures", part.values["temperatures"], len(part.bits), str(file))
-    ends = np.cumsum([len(part.bits) for part in parts])
+                part.values["temperatures"] = np.full(len(part), temperature)
+                check_values("temperatures", part.values["temperatures"], len(part), str(file))
+    ends = np.cumsum([len(part) for part in parts])
     for kind, file in side_files.items():
         values = read_column(file, kind)
-        _check_values(kind, values, ends[-1], str(file))
+        check_values(kind, values, ends[-1], str(file))
         for part, own in zip(parts, np.split(values, ends[:-1]), strict=True):
             part.values[kind] = own
         if len(files) > 1:
@@ -83,7 +87,7 @@ def read_collections(
 
     by_size = defaultdict(list)
     for part in parts:
-        by_size[math.prod(part.shape)].append(part)
+        by_size[part.n_spins].append(part)
     return [_join(by_size[n_spins], notes) for n_spins in sorted(by_size)]
 
 
@@ -93,22 +97,15 @@ def _join(parts: list[States], notes: list[str]) -> States:
     return States(bits, parts[0].shape, values, notes + [note for part in parts for note in part.notes])
 
 
-def _check_values(kind: str, values: np.ndarray, n_states: int, where: str) -> None:
-    if len(values) != n_states:
-        raise UserError(f"{where} has {len(values):,} {kind} for {n_states:,} states")
-    valid, expected = {
-        "labels": (np.isin(values, (0, 1)), "0 (ordered) or 1 (disordered)"),
-        "temperatures": (np.isfinite(values) & (values > 0), "a positive temperature"),
-        "energies": (np.isfinite(values), "a finite energy"),
-    }[kind]
-    if not valid.all():
-        row = int(np.argmin(valid))
-        raise UserError(f"{where}, row {row} (counting from 0): {values[row]:g} is not {expected}")
+def _could_be_square(states: States) -> bool:
+    """Whether each row, or else the whole file, holds a square number of spins."""
+    is_one_state = len(states) == states.n_spins and not states.values
+    return len(states.shape) == 1 and (math.isqrt(states.n_spins) ** 2 == states.n_spins or is_one_state)
 
 
 def _make_square(states: States, file: Path, size: int | None) -> None:
     """Give each state the shape L × L."""
-    n_states, n_spins = len(states.bits), math.prod(states.shape)
+    n_states, n_spins = len(states), states.n_spins
     side, flat = math.isqrt(n_spins), len(states.shape) == 1
     if flat and not size and n_states == n_spins and not states.values:
         if side**2 == n_spins:

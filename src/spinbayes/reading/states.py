@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,12 +22,44 @@ _TELLING = {
 _VALUES_PER_CHUNK = 2**22
 
 
+def to_spins(packed: np.ndarray, n_sites: int) -> np.ndarray:
+    """Packed bits, [state, byte], as int8 ±1, [state, site]."""
+    spins = np.unpackbits(packed, axis=1, count=n_sites).view(np.int8)
+    spins *= 2
+    spins -= 1
+    return spins
+
+
 @dataclass
 class States:
     bits: np.ndarray  # [state, byte]; a set bit is spin up
     shape: tuple[int, ...]  # of one state, as the file has it
     values: dict[str, np.ndarray] = field(default_factory=dict)  # labels, temperatures, energies: each [state]
     notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_spins(cls, spins: np.ndarray, shape: tuple[int, ...], values: dict[str, np.ndarray]) -> Self:
+        """From ±1 in [state, ...]."""
+        return cls(np.packbits(spins.reshape(len(spins), -1) > 0, axis=1), shape, values)
+
+    def __len__(self) -> int:
+        return len(self.bits)
+
+    @property
+    def n_spins(self) -> int:
+        return math.prod(self.shape)
+
+    def flat_spins(self, rows: np.ndarray | slice) -> np.ndarray:
+        """int8 ±1, [row, spin]."""
+        return to_spins(self.bits[rows], self.n_spins)
+
+    def spins(self, rows: np.ndarray | slice) -> np.ndarray:
+        """int8 ±1, [row, *shape]."""
+        return self.flat_spins(rows).reshape(-1, *self.shape)
+
+    def column(self, kind: str, rows: np.ndarray) -> np.ndarray | None:
+        """Of the `values`, if that kind is among them."""
+        return self.values[kind][rows] if kind in self.values else None
 
 
 @dataclass(frozen=True)

@@ -1,41 +1,58 @@
 """What a run reports of the quality of its snapshots."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from spinbayes.data.base import Data
+from spinbayes.data.measured import Group
 from spinbayes.figures.audit import audit_curves
 from spinbayes.physics import audit
 from spinbayes.physics.exact import square_energy
+from spinbayes.physics.lattices import Lattice
 from spinbayes.physics.observables import magnetisation
 from spinbayes.tasks.results import Results
 
 MAX_TEMPERATURES = 500
 
 
-def report_audit(results: Results, data: Data) -> None:
-    coupling = data.coupling if data.lattice == "square" else None
+def _exact_energy(lattice: Lattice | None, coupling: float | None, size: int, temperature: float) -> float | None:
+    """Per site, where it is known."""
+    return coupling * square_energy(size, temperature / coupling) if coupling and lattice == "square" else None
+
+
+def audit_groups(
+    groups: Iterable[Group], lattice: Lattice | None, coupling: float | None, label_advice: str
+) -> tuple[list[audit.Finding], list[str]]:
+    """A finding for each temperature, unless there are too many to list, and the warnings."""
     findings: list[audit.Finding] = []
-    labels, magnetisations, temperatures = [], [], []
-    for group in data.groups():
+    labels, magnetisations, temperatures, warnings = [], [], [], []
+    for group in groups:
         size, m = group.spins.shape[-1], np.abs(magnetisation(group.spins))
         if group.labels is not None:
             labels.append(group.labels)
             magnetisations.append(m)
             temperatures.append(np.full(len(m), group.temperature or np.nan))
         if group.temperature is not None and len(findings) <= MAX_TEMPERATURES:
-            energy = group.energy(data.lattice, data.coupling)
-            exact = coupling * square_energy(size, group.temperature / coupling) if coupling else None
+            energy, exact = group.energy(lattice, coupling), _exact_energy(lattice, coupling, size, group.temperature)
             series = audit.Series(group.temperature, m, None if energy is None else energy / size**2, exact)
             findings.append(audit.examine(series))
 
     if labels:
         known = np.concatenate(temperatures) if findings else None
         if audit.labels_look_reversed(np.concatenate(labels), np.concatenate(magnetisations), known):
-            results.warnings.append(f"The labels in the files look reversed: here 0 means ordered. {data.label_advice}")
-    if 0 < len(findings) <= MAX_TEMPERATURES:
-        results.warnings += audit.faults(findings)
+            warnings.append(f"The labels in the files look reversed: here 0 means ordered. {label_advice}")
+    findings = findings if len(findings) <= MAX_TEMPERATURES else []
+    return findings, warnings + audit.faults(findings)
+
+
+def report_audit(results: Results, data: Data) -> None:
+    findings, warnings = audit_groups(data.groups(), data.lattice, data.coupling, data.label_advice)
+    results.warnings += warnings
+    if findings:
         results.tables["audit"] = pd.DataFrame(findings)
         grid = np.linspace(findings[0].temperature, findings[-1].temperature, 80)
-        curve = (grid, np.array([coupling * square_energy(size, t / coupling) for t in grid])) if coupling else None
-        results.draw("audit", audit_curves(findings, curve))
+        size = data.split(data.held_out[0]).inputs.shape[-1]
+        exact = [_exact_energy(data.lattice, data.coupling, size, temperature) for temperature in grid]
+        results.draw("audit", audit_curves(findings, None if exact[0] is None else (grid, np.array(exact))))

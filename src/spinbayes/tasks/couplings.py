@@ -285,5 +285,6 @@ def _by_svi(problem: _Problem, energies: np.ndarray, prior: Any, steps: int | No
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(problem.seed)
         guide, metrics = method.posterior, method.diagnostics(train)
+        assert isinstance(guide, Whitened)
         normal = MultivariateNormal(guide().mean.numpy(), (guide.root * guide.scale).numpy())
     return _Solution(normal, metrics, method.convergence_warnings(), baseline(method.model))
