@@ -1,4 +1,6 @@
-"""Priors, the ELBO and its gradient estimators."""
+"""Priors, guides, the ELBO and its gradient estimators, as plain torch."""
+
+from functools import cache, partial
 
 import numpy as np
 import pyro
@@ -9,6 +11,9 @@ from scipy import integrate, stats
 from torch import nn
 
 from spinbayes.bayes import priors
+from spinbayes.bayes.elbo import Trial, divergence
+from spinbayes.bayes.estimators import Estimator
+from spinbayes.bayes.guides import Guide, LowRank, MeanField, Whitened
 from spinbayes.bayes.likelihoods import Categorical, Gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.starts import NearPrior, Scattered
@@ -23,6 +28,7 @@ DENSITIES = [
     (priors.StudentT(0.7, df=6), stats.t(6, 0, 0.7 * (4 / 6) ** 0.5).pdf),
     (priors.ScaleMixture(0.7), lambda w: (stats.norm.pdf(w, 0, WIDE) + stats.norm.pdf(w, 0, WIDE / 4)) / 2),
 ]
+compile_whole = partial(torch.compile, backend="aot_eager", fullgraph=True)
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +46,11 @@ def small_svi(n_data=32, **options):
     return SVI(model, start=NearPrior(1e6, min_sd=0.7), **options).double()
 
 
+def repeated(function, count):
+    """Its values under independent noise, all at once."""
+    return torch.vmap(lambda _: function(), randomness="different")(torch.empty(count))
+
+
 def batch(size):
     return torch.randn(size, 1, 4, 4, dtype=torch.float64) + 1, torch.arange(size) % 3
 
@@ -53,6 +64,30 @@ def test_density_gradient_and_spread_of_each_prior(prior, pdf):
     assert density.sample((50_000,)).std().item() == pytest.approx(0.7, rel=0.02)
 
 
+@pytest.mark.parametrize("prior", [*(prior for prior, _ in DENSITIES), priors.Hierarchical(0.7)])
+def test_each_prior_takes_a_batch_has_second_derivatives_and_compiles_whole(prior):
+    density, weights = linear_model(prior).weight_prior(), torch.randn(2, 3, 4).double().requires_grad_()
+    functions = [density.log_prob, *[lambda w: density.expected_log_prob(w, w.exp())] * density.has_expectation]
+    for function in functions:
+        each = torch.stack([function(row) for row in weights.flatten(0, 1)])
+        torch.testing.assert_close(function(weights), each.view(2, 3))
+        point, steps, slope = (
+            weights[0, 0].detach(),
+            1e-6 * torch.eye(4).double(),
+            torch.vmap(torch.func.grad(function)),
+        )
+        expected = (slope(point + steps) - slope(point - steps)) / 2e-6
+        torch.testing.assert_close(torch.func.hessian(function)(point), expected)
+        torch.testing.assert_close(torch.autograd.functional.hessian(function, point), expected)
+
+    def total(weights):
+        return sum(function(weights).sum() for function in functions)
+
+    torch.compiler.reset()
+    found = [torch.autograd.grad(run(weights), weights) for run in (compile_whole(total), total)]
+    torch.testing.assert_close(*found)
+
+
 def test_hierarchical_prior_is_a_multivariate_t():
     density, weights = linear_model(priors.Hierarchical(0.5, shape=3)).weight_prior(), torch.randn(4).double()
     assert density.log_prob(weights).item() == pytest.approx(
@@ -60,7 +95,7 @@ def test_hierarchical_prior_is_a_multivariate_t():
     )
     assert stats.kstest(density.sample((5_000,))[:, 0], stats.t(6, 0, 0.5).cdf).pvalue > 1e-4
     sd = torch.full_like(weights, 0.3)
-    sampled = np.mean([density.log_prob(weights + sd * torch.randn(4)) for _ in range(2_000)])
+    sampled = density.log_prob(weights + sd * torch.randn(2_000, 4)).mean()
     assert sampled - 0.3 < density.expected_log_prob(weights, sd) < sampled
 
 
@@ -82,14 +117,102 @@ def test_mixture_stays_finite_far_out():
 @pytest.mark.parametrize(("prior", "pdf"), DENSITIES)
 def test_kl_runs_from_the_guide_to_the_prior_and_is_summed(prior, pdf):
     analytic = isinstance(prior, priors.Normal | priors.Laplace)
-    svi = SVI(linear_model(prior), particles=1 if analytic else 1_000, start=NearPrior(1e6, min_sd=0.3))
+    svi = SVI(linear_model(prior), particles=1 if analytic else 4, start=NearPrior(1e6, min_sd=0.3))
     guides = [stats.norm(mean, sd) for mean, sd, _, _ in zip(*svi.marginals(), strict=True)]
     exact = sum(
         integrate.quad(lambda w, q=q: q.pdf(w) * (q.logpdf(w) - np.log(pdf(w))), *q.interval(1 - 1e-12), points=[0])[0]
         for q in guides
     )
-    kl = 10 * svi.objective(torch.zeros(1, 3), torch.zeros(1).long(), 0)["kl"].item()
-    assert kl == pytest.approx(exact, abs=1e-5 if analytic else 0.1)
+    kls = 10 * repeated(lambda: svi.objective(torch.zeros(1, 3), torch.zeros(1).long(), 0)["kl"], 1_000)
+    assert (kls[0] if analytic else kls.mean()).item() == pytest.approx(exact, abs=1e-5 if analytic else 0.1)
+
+
+class FullRank(Guide):
+    """As a user would write it, with a distribution of torch's that Pyro does not know."""
+
+    def __init__(self, model, start, link):
+        super().__init__(model, start, link)
+        self.factor = nn.Parameter(torch.zeros(len(self.loc), len(self.loc)))
+
+    def forward(self):
+        root = self.scale[:, None] * (torch.eye(len(self.loc)) + self.factor.tril(-1))
+        return torch.distributions.MultivariateNormal(self.loc, scale_tril=root, validate_args=False)
+
+
+class HeavyTailed(Guide):
+    def forward(self):
+        return torch.distributions.Laplace(self.loc, self.scale, validate_args=False)
+
+
+class Skewed(Guide):
+    """Its distribution has no entropy, mean or sd."""
+
+    def forward(self):
+        normal = torch.distributions.Normal(self.loc, self.scale, validate_args=False)
+        return torch.distributions.TransformedDistribution(normal, torch.distributions.SoftplusTransform(), False)
+
+
+def correlated(guide):
+    with torch.no_grad():
+        if isinstance(guide, Whitened):
+            guide.align(torch.randn(4), (root := torch.randn(4, 4)) @ root.T)
+            guide.rho.normal_(std=0.3)
+        elif hasattr(guide, "factor"):
+            guide.factor.normal_(std=1 / getattr(guide, "gain", 1))
+    return guide
+
+
+@pytest.mark.parametrize(("prior", "pdf"), DENSITIES)
+@pytest.mark.parametrize("kind", [LowRank, FullRank, HeavyTailed, Skewed])
+def test_kl_of_any_guide_under_any_prior(kind, prior, pdf):
+    svi = SVI(linear_model(prior), guide=kind, start=NearPrior(0.2)).double()
+    posterior = correlated(svi.posterior)()
+    draws = posterior.sample((40_000,))
+    if kind is LowRank:
+        root = svi.posterior.scale[:, None] * torch.cat([torch.eye(4), svi.posterior.gain * svi.posterior.factor]).T
+        log_q = stats.multivariate_normal(svi.posterior.loc.detach(), (root @ root.T).detach()).logpdf(draws)
+    else:
+        log_q = posterior.log_prob(draws).detach().view(len(draws), -1).sum(dim=1).numpy()
+    plain = log_q - np.log(pdf(draws.numpy())).sum(axis=1)
+    svi.objective(torch.zeros(1, 3), torch.zeros(1).long(), 0)["kl"].backward()
+    assert all(parameter.grad.abs().sum() > 0 for parameter in svi.parameters())
+    density = svi.model.weight_prior()
+    ours = divergence([Trial(svi.posterior.for_step(density), density, draws, None, None)]).detach().numpy()
+    error = np.sqrt(np.var(plain - ours) / len(draws))
+    assert abs(np.mean(plain - ours)) < 4 * error + 1e-6  # the prior's scale was rounded to float32
+
+
+@pytest.mark.parametrize("link", ["exp", "softplus"])
+@pytest.mark.parametrize("kind", [MeanField, LowRank, Whitened])
+def test_each_guides_draws_have_its_moments_and_entropy(kind, link):
+    posterior = correlated(kind(linear_model(priors.Normal()), NearPrior(), link))()
+    for draws in (posterior.sample((50_000,)), repeated(posterior.rsample, 50_000)):
+        torch.testing.assert_close(
+            (draws.mean(dim=0) - posterior.mean) / posterior.stddev, 0 * draws[0], atol=0.02, rtol=0
+        )
+        torch.testing.assert_close(draws.std(dim=0), posterior.stddev, atol=0, rtol=0.015)
+        entropy = stats.multivariate_normal(cov=draws.detach().T.cov()).entropy()
+        assert posterior.entropy().item() == pytest.approx(entropy, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(MeanField, "local"), (MeanField, "flipout"), (LowRank, "shared"), (Whitened, "shared")]
+)
+def test_each_guide_and_estimator_compiles_whole(kind, name):
+    model, inputs = linear_model(priors.Normal()), torch.randn(5, 3)
+    guide, estimator = correlated(kind(model)), Estimator(name, model.network, (3,))
+
+    def loss():
+        posterior = guide()
+        outputs = estimator(posterior.mean, posterior.stddev, posterior.rsample(), inputs)
+        return outputs.square().sum() - posterior.entropy()
+
+    found = []
+    torch.compiler.reset()
+    for run in (compile_whole(loss), loss):
+        torch.manual_seed(1)
+        found.append(torch.autograd.grad(run(), list(guide.parameters())))
+    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("link", ["exp", "softplus"])
@@ -128,12 +251,22 @@ def test_loss_and_gradients_equal_those_of_pyros_own_elbo(prior, plain, link):
     assert not list(pyro.get_param_store().keys())
 
 
+@cache
+def losses_of_plain_draws():
+    svi, (inputs, labels) = small_svi(), batch(6)
+    return (
+        -svi.model.likelihood(svi.draws(inputs, 3_000)).log_prob(labels).mean(dim=1),
+        svi.state_dict(),
+        inputs,
+        labels,
+    )
+
+
 @pytest.mark.parametrize("estimator", ["shared", "local", "flipout"])
 def test_each_estimator_has_the_expected_loss_of_plain_draws(estimator):
-    svi, (inputs, labels) = small_svi(estimator=estimator), batch(6)
-    plain = -svi.model.likelihood(svi.draws(inputs, 3_000)).log_prob(labels).mean(dim=1)
-    with torch.no_grad():
-        ours = torch.stack([svi.objective(inputs, labels, 0)["nll"] for _ in range(1_500)])
+    plain, state, inputs, labels = losses_of_plain_draws()
+    (svi := small_svi(estimator=estimator)).load_state_dict(state)
+    ours = repeated(lambda: svi.objective(inputs, labels, 0)["nll"], 1_500)
     error = (plain.var() / len(plain) + ours.var() / len(ours)).sqrt()
     assert abs(ours.mean() - plain.mean()) < 4 * error
     at_mean = nn.functional.cross_entropy(svi.at_mean(inputs), labels)
@@ -141,6 +274,10 @@ def test_each_estimator_has_the_expected_loss_of_plain_draws(estimator):
 
 
 def test_flipout_gradient_variance_falls_with_batch_size_where_a_shared_draws_does_not():
+    def nll_at(svi, inputs, loc):
+        scale = svi.posterior.scale
+        return svi.estimator(loc, scale, loc + scale * torch.randn_like(loc), inputs).square().mean()
+
     def shrinkage(estimator):
         torch.manual_seed(0)
         svi = SVI(
@@ -151,8 +288,8 @@ def test_flipout_gradient_variance_falls_with_batch_size_where_a_shared_draws_do
         row = torch.randn(1, 8)
 
         def variance(size):
-            losses = (svi.objective(row.expand(size, 8), torch.zeros(size), 0)["nll"] for _ in range(150))
-            return torch.stack([torch.autograd.grad(loss, svi.posterior.loc)[0] for loss in losses]).var(dim=0).sum()
+            loss = torch.func.grad(partial(nll_at, svi, row.expand(size, 8)))
+            return repeated(partial(loss, svi.posterior.loc.detach()), 150).var(dim=0).sum()
 
         return variance(64) / variance(2)
 
@@ -173,6 +310,16 @@ def test_only_layers_used_once_for_each_input_get_local_noise():
     model = BayesianModel(Reusing(), priors.Normal(), Categorical(), (2, 3), 10)
     assert SVI(model, "local").estimator.layers == ["last"]
     assert SVI(model, "flipout").estimator.layers == ["conv", "last"]
+
+
+def test_frozen_layers_and_batch_normalisation_get_no_noise_of_their_own():
+    def layers(*modules, shape=(4,)):
+        model = BayesianModel(nn.Sequential(*modules, nn.Linear(4, 2)), priors.Normal(), Categorical(), shape, 10)
+        return SVI(model, "flipout").estimator.layers
+
+    assert layers(nn.Linear(4, 4).requires_grad_(False)) == ["1"]
+    assert layers(nn.Embedding(5, 2), nn.Flatten(), shape=(2,)) == ["2"]
+    assert layers(nn.Linear(4, 4), nn.BatchNorm1d(4)) == []
 
 
 def test_loss_is_the_same_at_any_batch_size_and_the_kl_counts_once():
@@ -216,3 +363,16 @@ def test_svi_on_a_linear_model_finds_the_closed_form_mean():
     precision = inputs.T @ inputs + 4 * torch.eye(3)
     np.testing.assert_allclose(found.mean, torch.linalg.solve(precision, inputs.T @ targets), atol=0.02)
     np.testing.assert_allclose(found.sd, precision.diag() ** -0.5, rtol=0.1)
+
+
+@pytest.mark.slow
+def test_low_rank_guide_finds_a_correlation_that_mean_field_misses():
+    inputs = torch.randn(200, 1) + 0.2 * torch.randn(200, 2)
+    model = BayesianModel(nn.Linear(2, 1, bias=False), priors.Normal(1.0), Gaussian(1.0), (2,), 200)
+    data, exact = Given(inputs, inputs.sum(dim=1) + torch.randn(200)), (inputs.T @ inputs + torch.eye(2)).inverse()
+    low_rank, mean_field = (
+        fit(SVI(model, particles=4, guide=guide), data, 1_500).marginals().sd
+        for guide in (partial(LowRank, rank=1), MeanField)
+    )
+    np.testing.assert_allclose(low_rank, exact.diag().sqrt(), rtol=0.1)
+    assert (mean_field < low_rank / 2).all()

@@ -22,7 +22,6 @@ from spinbayes.bayes.likelihoods import Categorical
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.network import Network
 from spinbayes.bayes.noise import Noise
-from spinbayes.compiling import CPU_FEATURES
 from spinbayes.kernels import dense, fourier, kernel
 from spinbayes.kernels.apply import apply_kernels
 from spinbayes.kernels.conv_pool import conv_pool_relu
@@ -395,7 +394,6 @@ def test_noise_is_normal_uncorrelated_and_seeded(normal_like):
 @pytest.mark.slow
 @pytest.mark.skipif(LANES == 8, reason="only x86 with AVX-512 has more lanes, and here the quick tests ran at 8")
 def test_the_kernels_pass_at_eight_lanes_too():
-    features = CPU_FEATURES.replace("+avx512", "-avx512").replace("+avx10", "-avx10").replace("+evex", "-evex")
-    avx2 = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
+    avx2 = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
     code = "import sys, pytest, spinbayes.kernels.simd as s; assert s.LANES == 8; sys.exit(pytest.main(sys.argv[1:]))"
     subprocess.run([sys.executable, "-c", code, __file__, "-q", "-m", "not slow"], env=avx2, check=True)

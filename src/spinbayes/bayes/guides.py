@@ -107,7 +107,7 @@ class Guide(nn.Module):
     def for_step(self, prior: Density) -> Distribution:
         """The same distribution for one training step, in a form that `pyro.sample` takes."""
         posterior = self()
-        if isinstance(posterior, dist.Distribution) and not posterior.batch_shape:
+        if isinstance(posterior, dist.TorchDistribution) and not posterior.batch_shape:
             return posterior
         return dist.Independent(posterior, len(posterior.batch_shape))
 
@@ -141,7 +141,7 @@ class _LowRankNormal(WeightNormal):
         self.diagonal, self.factor = diagonal, factor
 
     @lazy_property  # a step asks twice, and it is a pass over the whole factor
-    def stddev(self) -> Tensor:  # type: ignore[override]
+    def stddev(self) -> Tensor:
         return self.diagonal.stddev * (1 + self.factor.square().sum(dim=0)).sqrt()
 
     def _correlated(self, draws: Tensor) -> Tensor:

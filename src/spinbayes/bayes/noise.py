@@ -19,4 +19,4 @@ class Noise:
 
     def signs(self, shape: Sequence[int], like: Tensor) -> Tensor:
         """±1 with equal chance."""
-        return like.new_empty(tuple(shape)).bernoulli_().mul_(2).sub_(1)
+        return torch.bernoulli(like.new_empty(tuple(shape)), 0.5).mul_(2).sub_(1)
