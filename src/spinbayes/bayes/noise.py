@@ -19,4 +19,5 @@ class Noise:
 
     def signs(self, shape: Sequence[int], like: Tensor) -> Tensor:
         """±1 with equal chance."""
-        return torch.bernoulli(like.new_empty(tuple(shape)), 0.5).mul_(2).sub_(1)
+        blank = torch.empty(tuple(shape), dtype=like.dtype, device=like.device)  # vmap would batch a `new_empty`
+        return torch.bernoulli(blank, 0.5).mul_(2).sub_(1)

@@ -18,7 +18,7 @@ from spinbayes.kernels.kernel import Kernel
 from spinbayes.kernels.launch import launch, require_fit, round_up, share
 from spinbayes.kernels.pixels import for_each_pixel, relu, through_relu, to_images, to_rows
 from spinbayes.kernels.simd import LANES, add_outer, if_greater, load, load_pairs, scratch, splat, store, zeros
-from spinbayes.nets.lenet5 import channels_last
+from spinbayes.nets.layout import channels_last
 
 SIDE, MARGIN = 5, 2
 PATCH = SIDE + 1  # what a window's four pixels read

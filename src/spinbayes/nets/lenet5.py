@@ -2,22 +2,15 @@
 
 from typing import Annotated
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
+from spinbayes.nets.layout import channels_last
 from spinbayes.validation import checked
 
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
-
-
-def channels_last(images: Tensor) -> Tensor:
-    """The layout in which convolutions are quickest. With one channel, `contiguous` would leave the strides alone."""
-    if images.stride(1) == 1:
-        return images
-    return images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
 
 
 class LeNet5(nn.Module):
