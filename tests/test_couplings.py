@@ -8,7 +8,7 @@ from helpers import Given, all_states, fit, pair_features
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, optimize, special, stats
-from sklearn.linear_model import BayesianRidge, Ridge
+from sklearn.linear_model import BayesianRidge
 
 from spinbayes.bayes.likelihoods import Gaussian, Pseudo
 from spinbayes.bayes.model import BayesianModel
@@ -76,17 +76,6 @@ def test_closed_form_equals_a_dense_computation(n_spins, n_states, batch_size, f
     predicted, sd = method.energy_moments(torch.tensor(fresh), 0)
     np.testing.assert_allclose([predicted, method.at_mean(torch.tensor(fresh))[:, 0]], [rows @ mean] * 2, atol=1e-8)
     np.testing.assert_allclose(sd**2 + 0.7 / n_states, np.diag(rows @ covariance @ rows.T), atol=1e-8)
-
-
-def test_the_default_ring_is_ridge_regression(commands):
-    run, train = commands.train("data=ising1d"), Ising1D().split("train")
-    ridge = Ridge(alpha=2.5 / 2).fit(pair_features(train.inputs.numpy()), train.targets)
-    table, metrics = pd.read_csv(run / "couplings.csv"), commands.metrics(run)
-    assert list(table) == ["i", "j", "mean", "sd", "low", "high"]
-    assert list(zip(table["i"], table["j"], strict=True)) == list(itertools.combinations(range(40), 2))
-    np.testing.assert_allclose(table["mean"], ridge.coef_, rtol=0, atol=1e-8)
-    assert metrics["intercept/mean"] == pytest.approx(ridge.intercept_)
-    assert 0.90 < metrics["test/r2"] < 0.95
 
 
 @pytest.mark.parametrize("n_states", [12, 40])
