@@ -81,22 +81,27 @@ def _temperatures_at(levels: np.ndarray, curve: Curve, near: float, size: int) -
     return found
 
 
-def _first_coefficient(columns: list[np.ndarray], values: np.ndarray, weights: np.ndarray) -> float:
-    return np.linalg.lstsq(np.stack(columns, axis=1) * weights[:, None], values * weights)[0][0]
+def _first_coefficient(columns: list[np.ndarray], values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of a weighted least-squares fit to each row of [version, size]. Each column is [size] or [version, size]."""
+    design = np.stack(np.broadcast_arrays(*columns), axis=-1) * weights[:, None]
+    return np.vecdot(np.linalg.pinv(design, rtol=None)[..., 0, :], values * weights)
 
 
 def _fit(
     sizes: np.ndarray, centres: np.ndarray, log_widths: np.ndarray, weights: np.ndarray, omega: float | None
-) -> tuple[float, float]:
-    """Tc and ν from each size's temperature at the level and log width, with `weights` [2, size] for those two."""
+) -> np.ndarray:
+    """Tc and ν, [version, 2], from the temperatures at the level and the log widths, each [version, size].
+
+    `weights`, [2, size], are for those two.
+    """
     relative, one = sizes / sizes[-1], np.ones(len(sizes))
     if omega is None:
         weights = weights * (np.arange(len(sizes)) >= (len(sizes) - 1) // 2)
     correction = [] if omega is None else [relative**-omega]
-    inverse_nu = _first_coefficient([-np.log(relative), one, *correction], log_widths, weights[1])
-    inverse_nu = float(np.clip(inverse_nu, 0.1, 10))
-    shift = relative**-inverse_nu
-    return _first_coefficient([one, shift, *(shift * term for term in correction)], centres, weights[0]), 1 / inverse_nu
+    inverse_nu = _first_coefficient([-np.log(relative), one, *correction], log_widths, weights[1]).clip(0.1, 10)
+    shift = relative ** -inverse_nu[:, None]
+    tc = _first_coefficient([one, shift, *(shift * term for term in correction)], centres, weights[0])
+    return np.stack([tc, 1 / inverse_nu], axis=-1)
 
 
 def scale(curves: dict[int, Curve]) -> Scaling:
@@ -114,8 +119,8 @@ def scale(curves: dict[int, Curve]) -> Scaling:
     subsets = [sizes >= smallest for smallest in sizes[: 2 if len(sizes) > MIN_SIZES else 1]]
     fits = np.array(
         [
-            [_fit(sizes, centre, width, kept / noise, omega) for centre, width in zip(*own, strict=True)]
-            for own in zip(centres, log_widths, strict=True)
+            _fit(sizes, centre, width, kept / noise, omega)
+            for centre, width in zip(centres, log_widths, strict=True)
             for kept in subsets
             for omega in CORRECTIONS
         ]
