@@ -1,8 +1,13 @@
 """Times the coupling fits beside scikit-learn's, taking turns, on the default ring: 1,400 states and 780 pairs."""
 
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 
+import numpy as np
 from lightning import Trainer
 from sklearn.linear_model import ARDRegression, BayesianRidge
 from sklearn.metrics import r2_score
@@ -12,6 +17,7 @@ from spinbayes.bayes import priors
 from spinbayes.bayes.likelihoods import Gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.cli.output.console import silence_libraries
+from spinbayes.couplings.regression import pair_features
 from spinbayes.data.ising1d import Ising1D
 from spinbayes.methods.exact import Exact
 from spinbayes.methods.gibbs import Gibbs
@@ -19,6 +25,11 @@ from spinbayes.nets.hamiltonian import LinearIsing
 
 silence_libraries()
 NET = LinearIsing((40,), fields=False)
+FRESH = """
+import sys, numpy as np
+from spinbayes.api import fit_couplings
+fit = fit_couplings(**np.load(sys.argv[1]), scale=2**0.5, noise_variance=2.5, fields=False)
+"""
 
 
 def ours(method, prior, noise=None, **options):
@@ -39,12 +50,26 @@ def theirs(estimator):
     """Timed from features that are already made."""
 
     def run(data):
-        train, test = (NET.features(data.split(name).inputs).double().numpy() for name in ("train", "test"))
+        train, test = (
+            pair_features(data.split(name).inputs.numpy(), False).astype(float) for name in ("train", "test")
+        )
         start = time.perf_counter()
         fitted = estimator().fit(train, data.split("train").targets.numpy())
         return time.perf_counter() - start, fitted.predict(test)
 
     return run
+
+
+def in_a_fresh_process(last_line):
+    """The median seconds, with Python's start and every import."""
+    train, taken = Ising1D().split("train"), []
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(file := Path(folder, "ring.npz"), spins=train.inputs.numpy(), energies=train.targets.numpy())
+        for _ in range(5):
+            start = time.perf_counter()
+            subprocess.run([sys.executable, "-c", FRESH + last_line, file], check=True)
+            taken.append(time.perf_counter() - start)
+    return f"{statistics.median(taken):.2f}"
 
 
 CONTENDERS = {
@@ -72,4 +97,8 @@ print_table(
         [name, f"{median[name]:.3f}", f"{median[peer] / median[name]:.1f}×", f"{statistics.mean(scores[name]):.4f}"]
         for name, (_, peer) in CONTENDERS.items()
     ),
+)
+print_table(
+    ["`fit_couplings` in a fresh process", "seconds"],
+    [["the headline", in_a_fresh_process("repr(fit)")], ["with its tables", in_a_fresh_process("fit.bonds")]],
 )

@@ -22,6 +22,7 @@ from spinbayes.data.ising1d import Ising1D
 from spinbayes.intervals import Marginals
 from spinbayes.methods.exact import Exact
 from spinbayes.nets.hamiltonian import LinearIsing
+from spinbayes.tasks.couplings import fit_couplings
 
 
 def random_spins(generator, *shape):
@@ -47,7 +48,8 @@ def dense_evidence(features, targets, variances, noise):
     """ln ∫ N(y; c, K) dc, in the space of the data."""
     covariance, ones = (features * variances) @ features.T + noise * np.eye(len(targets)), np.ones(len(targets))
     weights = np.linalg.solve(covariance, ones)
-    at_best = stats.multivariate_normal(ones * (weights @ targets) / weights.sum(), covariance).logpdf(targets)
+    residual = targets - (weights @ targets) / weights.sum()
+    at_best = -(residual @ np.linalg.solve(covariance, residual) + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
     return at_best + np.log(2 * np.pi / weights.sum()) / 2
 
 
@@ -185,7 +187,7 @@ def test_other_units_only_rescale_the_couplings(commands, options):
 
 
 @pytest.mark.parametrize("prior", ["normal", "spike_slab", "ard"])
-def test_couplings_that_the_data_cannot_tell_apart_get_wide_intervals(commands, prior):
+def test_couplings_that_the_data_cannot_tell_apart_get_wide_intervals(prior):
     generator = np.random.default_rng(0)
     spins = random_spins(generator, 400, 6)
     spins[:, 1], spins[:, 5] = spins[:, 0], 1  # a twin, and a frozen spin
@@ -195,7 +197,7 @@ def test_couplings_that_the_data_cannot_tell_apart_get_wide_intervals(commands, 
         - spins[:, 3] * spins[:, 5]
         - spins[:, 3] * spins[:, 4]
     )
-    table = fit_files(commands, spins, energies, f"prior={prior}").set_index(["i", "j"])
+    table = fit_couplings(spins, energies, prior=prior).couplings.set_index(["i", "j"])
     widths = table["high"] - table["low"]
     assert widths[[(0, 1), (0, 2), (1, 2), (3, 5)]].min() > 0.9
     assert widths[3, 4] < 0.05

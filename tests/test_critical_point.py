@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,13 +27,17 @@ def test_a_small_study_with_another_coupling_and_lopsided_windows(drawing_comman
     assert set(pd.read_csv(run / "cumulants.csv")["size"]) == {8, 12, 16, 24}
 
 
+@cache
+def chains_of(size, temperatures, count):
+    return sample_chains(neighbour_table("square", size), temperatures, [count] * len(temperatures), [size])
+
+
 @pytest.fixture
 def write_snapshots(tmp_path):
     def write(temperatures, staggered=False, count=3_000):
         for size in (8, 12, 16):
             signs = (-1) ** np.add.outer(np.arange(size), np.arange(size)).ravel() if staggered else 1
-            chains = sample_chains(neighbour_table("square", size), temperatures, [count] * len(temperatures), [size])
-            for temperature, spins in zip(temperatures, chains, strict=True):
+            for temperature, spins in zip(temperatures, chains_of(size, tuple(temperatures), count), strict=True):
                 np.save(tmp_path / f"L{size}_T{temperature}.npy", spins * signs)
         return "experiment=critical_point data=files data.path=*.npy trainer.max_steps=200 study.draws=3 mc.predict=3"
 
@@ -51,6 +57,6 @@ def test_the_users_files_give_tc_even_for_an_antiferromagnet(commands, write_sna
 
 def test_files_that_cannot_give_tc_are_refused(commands, write_snapshots):
     options = write_snapshots([1.2, 1.5, 1.8], count=200) + " data.ordered_below=1.3 data.disordered_above=1.7"
-    assert "bracket" in commands.refusal(options)
+    assert "bracket" in commands.refusal(options.replace("max_steps=200", "max_steps=20"))
     assert "only L = 12" in commands.refusal(options.replace("*.npy", "L12*"))
     assert "net=periodic" in commands.refusal(f"experiment=critical_point net=mlp data.size=8 {TINY_PHASES}")

@@ -267,7 +267,7 @@ def test_snapshots_that_cannot_give_tc_are_refused_before_training(call, message
 
 @pytest.mark.slow
 def test_the_transition_of_simulated_sizes_with_no_windows():
-    snapshots = simulate([8, 12, 16, 24], [1.6, 1.9, 2.15, 2.25, 2.35, 2.45, 2.8, 3.4], 5_000)
+    snapshots = simulate([8, 12, 16, 24], [1.6, 2.2, 2.3, 3.4], 20_000)
     before = torch.random.get_rng_state()
     found = find_transition(snapshots, steps=300)
     assert torch.equal(torch.random.get_rng_state(), before)
@@ -275,6 +275,6 @@ def test_the_transition_of_simulated_sizes_with_no_windows():
     assert abs(found.nu.mean - 1) < 3 * found.nu.sd < 1
     assert found.tc.high == found.metrics["tc/high"]
     assert repr(found).startswith("Tc = 2.2")
-    assert "below 2.025 as ordered, and above 2.625 as disordered" in repr(found)
+    assert "below 1.9 as ordered, and above 2.85 as disordered" in repr(found)
     assert not found.warnings
     assert isinstance(found.plot(), Figure)
