@@ -141,7 +141,7 @@ class PhaseSplitter(Splitter):
 
     def inputs_and_targets(self, states: States, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         labels = phase_labels(states, None if name == "critical" else self.windows)
-        return states.spins(rows)[:, None], None if labels is None else labels[rows]
+        return states.spins(rows).reshape(-1, 1, *states.shape), None if labels is None else labels[rows]
 
 
 SPLITTERS: dict[str, type[Splitter]] = {

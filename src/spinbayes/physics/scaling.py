@@ -84,7 +84,7 @@ def _temperatures_at(levels: np.ndarray, curve: Curve, near: float, size: int) -
 def _first_coefficient(columns: list[np.ndarray], values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of a weighted least-squares fit to each row of [version, size]. Each column is [size] or [version, size]."""
     design = np.stack(np.broadcast_arrays(*columns), axis=-1) * weights[:, None]
-    return np.vecdot(np.linalg.pinv(design, rtol=None)[..., 0, :], values * weights)
+    return np.vecdot(np.linalg.pinv(design)[..., 0, :], values * weights)
 
 
 def _fit(
