@@ -160,7 +160,8 @@ REFUSED = {
     "infinity": (changed(4, "mass", "inf"), "line 6, column 'mass'"),
     "missing": (changed(4, "length", "NA"), "line 6, column 'length'.*data.missing=drop"),
     "missing target": (changed(4, "diagnosis", ""), "line 6, column 'diagnosis'"),
-    "case": (changed(4, "diagnosis", "Benign"), "differ only in case"),
+    "case": (changed(4, "diagnosis", "Benign"), "hardly differ"),
+    "full stop": (changed(4, "site", "Süd."), "column 'site' has values that hardly differ"),
     "short line": (with_line(8, "1,2,Süd,True"), "line 8: 4 cells, where the header has 5"),
     "long line": (with_line(8, "1,2,3,Süd,True,benign"), "line 8: 6 cells"),
     "longer line": (with_line(8, "1,2,3,4,5,6,Süd,True,benign"), "line 8"),
@@ -214,6 +215,10 @@ def test_options_settle_what_is_in_doubt(read):
     in_doubt = "x\tdiagnosis\n" + "1,234\ta\n987\tb\n" * 9
     assert read(in_doubt, decimal="point").encoding.columns[0].high == 1234
     assert read(in_doubt, decimal="comma").encoding.columns[0].low == 1.234
+
+
+def test_an_accent_is_the_same_however_it_is_saved(read):
+    assert read(cells().to_csv().replace("ü", "u\u0308", 1)).encoding == read(cells()).encoding
 
 
 def test_what_is_left_out_is_named(read):

@@ -132,7 +132,7 @@ def doubt_about_categories(words: np.ndarray) -> str | None:
             f"{len(distinct):,} different values ({listed(distinct, 2)}), like names, dates, free text or numbers "
             "with units"
         )
-    folded = distinct.str.casefold()
+    folded = distinct.str.normalize("NFKC").str.casefold().str.rstrip(".")
     if folded.duplicated().any():
-        return f"values that differ only in case ({listed(distinct[folded == folded[folded.duplicated()].iloc[0]])})"
+        return f"values that hardly differ ({listed(distinct[folded == folded[folded.duplicated()].iloc[0]])})"
     return None

@@ -17,7 +17,7 @@ from spinbayes.data.columns import Column, Numeric
 from spinbayes.data.pixels import from_pillow, read_image, resized, with_channels
 from spinbayes.errors import UserError, one_line
 from spinbayes.limits import require_memory
-from spinbayes.reading.tables import Cells, listed, read_cells
+from spinbayes.reading.tables import Cells, listed, plain, read_cells
 
 FAR_OFF = 50  # times the size of the training inputs
 
@@ -229,7 +229,7 @@ class Columns(Encoding):
             return raw
         if isinstance(raw, str | PathLike):
             return read_cells(Path(raw).expanduser(), self.names, missing=self.na_values)
-        frame = self._frame(raw).rename(columns=lambda name: str(name).strip())
+        frame = self._frame(raw).rename(columns=lambda name: plain(str(name)))
         if not len(frame):
             raise UserError("the inputs must have at least one row")
         if twice := set(frame.columns[frame.columns.duplicated()]) & set(self.names):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from spinbayes.data import columns
 from spinbayes.data.base import Data, Split
@@ -17,10 +17,11 @@ from spinbayes.data.columns import Categorical, Column, Numeric
 from spinbayes.data.encoding import Columns, Encoding
 from spinbayes.data.splitting import MAX_CLASSES, Share, describe_classes, describe_split, split_rows
 from spinbayes.errors import UserError
-from spinbayes.reading.tables import Cells, Decimal, listed, read_cells
+from spinbayes.reading.tables import Cells, Decimal, listed, plain, read_cells
 from spinbayes.validation import checked
 
-Name = Annotated[str, Field(coerce_numbers_to_str=True)]
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+Name = Annotated[Text, AfterValidator(plain)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 MOST_INTEGER_CLASSES = 20
@@ -43,7 +44,7 @@ class Table(Data):
     @checked
     def __init__(
         self,
-        path: Name,
+        path: Text,
         target: Name | None = None,
         task: Literal["classes", "regression"] | None = None,
         ignore: Names = (),
@@ -70,7 +71,7 @@ class Table(Data):
             self.notes = cells.notes
             self._apply(encoding, cells, target, missing)
         else:
-            cells = read_cells(file, [target.strip()] if target else [], decimal, charset, na_values)
+            cells = read_cells(file, [target] if target else [], decimal, charset, na_values)
             self.notes = cells.notes
             self._learn(cells, self._require_names(cells, target), task, missing, (test_share, val_share))
         self.n_classes = len(self.encoding.classes)
@@ -108,7 +109,7 @@ class Table(Data):
     def _apply(self, encoding: Columns, cells: Cells, target: str | None, missing: str) -> None:
         if target:
             self._require_names(cells, target)
-        target = (target or encoding.target).strip()
+        target = target or encoding.target
         labelled = [target] if target in cells.frame and not cells.is_missing(target).all() else []
         encoding.require_columns(cells)
         if unused := [name for name in cells.frame if name not in (target, *encoding.names)]:
@@ -126,13 +127,13 @@ class Table(Data):
         present = list(cells.frame)
         if not target:
             raise UserError(f"name the column to predict with data.target. {cells.source} has {listed(present, 40)}")
-        named = {"target": [target.strip()], "ignore": self.ignore, "categorical": self.categorical}
+        named = {"target": [target], "ignore": self.ignore, "categorical": self.categorical}
         for key, names in (named | {"numeric": self.numeric}).items():
             for name in (name for name in names if name not in present):
-                close = difflib.get_close_matches(name, present, 1)
-                hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(present, 40)}."
+                close = difflib.get_close_matches(name.lower(), by_lower := {own.lower(): own for own in present}, 1)
+                hint = f"Did you mean {by_lower[close[0]]!r}?" if close else f"It has {listed(present, 40)}."
                 raise UserError(f"data.{key}: {cells.source} has no column {name!r}. {hint}")
-        return target.strip()
+        return target
 
     def _keep_rows(self, cells: Cells, target: list[str], features: list[str], missing: str) -> None:
         """Narrows `cells` to the rows that are used. A missing target is never filled."""
@@ -194,9 +195,10 @@ class Table(Data):
             if name not in self.categorical:
                 numbers = cells.numbers(name)
                 if name in self.numeric or columns.is_mostly(numbers, cells.is_missing(name)):
-                    remedy = f"For categories, set {_option('categorical', [*self.categorical, name])}."
                     if np.isnan(numbers).any():
-                        columns.only_numbers(cells, name, f"{_STRAY_REMEDY} {remedy}")
+                        remedy = f" For categories, set {_option('categorical', [*self.categorical, name])}."
+                        few = cells.frame[name].nunique() <= columns.FEW_CATEGORIES
+                        columns.only_numbers(cells, name, _STRAY_REMEDY + remedy * few)
                     if name not in self.numeric and columns.looks_like_identifiers(name, numbers, self.positions):
                         doubts[name] = "numbers that only identify the rows, it seems", "numeric"
                     fitted.append(Numeric.fit(name, numbers[train]))

@@ -7,6 +7,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -37,8 +38,13 @@ _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 def listed(items: Iterable[object], most: int = 8) -> str:
     """For a message of one line."""
-    words = [" ".join(str(item).split())[:40] for item in items]
+    words = [plain(str(item))[:40] for item in items]
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def plain(text: str) -> str:
+    """With single spaces, and with each accent in one code point, however it was saved."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def _parse(cells: pd.Series, decimal: Decimal) -> np.ndarray:
@@ -109,7 +115,7 @@ class Cells:
 
 def _tidied(frame: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
     same = _TRUTHS | dict.fromkeys((*MISSING, *missing, *(f"{code}.0" for code in missing)), "")
-    tidy = np.frompyfunc(lambda cell: same.get(word := cell.strip(), word), 1, 1)
+    tidy = np.frompyfunc(lambda cell: same.get(word := plain(cell), word), 1, 1)
     return pd.DataFrame(tidy(frame.to_numpy()), frame.index, frame.columns, dtype=object)
 
 
@@ -135,7 +141,7 @@ def read_cells(
     notes = []
     if titles := [line.strip(_SEPARATORS + '"') for line in text.split("\n", n_titles)[:n_titles]]:
         notes += [f"Skipped above the header: {listed(filter(None, titles), 3)}."] * any(titles)
-    names = [name.strip() for name in header]
+    names = [plain(name) for name in header]
     if _is_header(names, wanted):
         frame = frame.iloc[1:]
     else:
@@ -183,7 +189,7 @@ def _find_header(text: str, wanted: Collection[str]) -> tuple[str, int, list[str
         width = max(Counter(filter(None, filled)).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
         for number, row in enumerate(rows):
             if filled[number] > width / 2 and not row[0].startswith(("# ", "//")):
-                has_name = any(cell.strip() in wanted and not _is_number(cell) for cell in row)
+                has_name = any(plain(cell) in wanted and not _is_number(cell) for cell in row)
                 found.append(((not has_name, width < 2), separator, number))
     if not found:
         raise csv.Error("it has no line of names")
