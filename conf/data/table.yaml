@@ -2,6 +2,7 @@
 defaults:
   - override /mc: precise
   - override /net: mlp
+  - override /prior: hierarchical  # no one scale suits both noisy numbers and separable classes
 
 data:
   _target_: spinbayes.data.table.Table
@@ -20,11 +21,18 @@ data:
   batch_size: 512
   seed: ${seed}
 
+mc:
+  train: 1
+
+# Chosen by validation scores on other tables than those in docs/tables.md. The guide's standard deviations start small
+# and grow slowly, so that the units find their work before the KL switches the idle ones off.
 suggested:
-  max_steps: 2000
-  learning_rate: 1e-2
-  scale_learning_rate: 1e-2
-  width: 32
+  max_steps: 1500
+  learning_rate: 4e-2
+  scale_learning_rate: 7e-3
+  layer_kl: 100.0
+  width: 16
+  activation: gelu
 
 trainer:
   accelerator: cpu  # a network this small is slower on a GPU
