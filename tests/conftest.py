@@ -102,9 +102,8 @@ def once_for_each_input(draw):
 # Each place where a report calls for a figure.
 FIGURES = [
     (module, name, once_for_each_input(draw))
-    for module in map(
-        sys.modules.get, [name for name in sys.modules if name.startswith(("spinbayes.tasks.", "spinbayes.methods."))]
-    )
+    for path, module in list(sys.modules.items())
+    if path.startswith(("spinbayes.tasks.", "spinbayes.methods."))
     for name, draw in inspect.getmembers(module, inspect.isfunction)
     if draw.__module__.startswith("spinbayes.figures.") and inspect.signature(draw).return_annotation is Figure
 ]

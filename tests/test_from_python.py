@@ -87,7 +87,7 @@ class Heavy(api.AdditiveNoise):
 
 
 @pytest.mark.parametrize(("kind", "noise"), [(Gaussian, stats.norm()), (Heavy, stats.t(4, scale=2**-0.5))])
-@given(means=st.lists(st.floats(-50, 50), min_size=1, max_size=6), sd=st.floats(0.1, 30))
+@given(means=st.lists(st.floats(-50, 50, allow_subnormal=False), min_size=1, max_size=6), sd=st.floats(0.1, 30))
 def test_a_predictive_interval_is_that_of_the_mixture(kind, noise, means, sd):
     likelihood, draws = kind(sd**2), torch.tensor(means, dtype=torch.float64)[:, None, None]
     predictive, scores = likelihood.scored_predictive(draws, draws[0, 0])

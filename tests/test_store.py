@@ -123,7 +123,8 @@ def test_a_config_names_its_options_and_leaves_nothing_to_a_default(commands, op
     chosen_by_the_code = {"temperatures", "ordered_below", "batch_size", "fields", "tune_scale", "subset"}
     for slot, node in parts(saved_config(run)):
         kind = build.get_object(shipped_classes(slot)[node["_option_"]])
-        assert inspect.signature(kind).parameters.keys() - node.keys() <= {"model", *build._FROM_THE_COMMAND}
+        unrecorded = inspect.signature(kind).parameters.keys() - node.keys() - build._FROM_THE_COMMAND
+        assert {f"{slot}.{name}" for name in unrecorded} <= {*build._FROM_THE_METHOD}
         if node["_option_"] == "files":
             del node["temperatures"], node["ordered_below"]
         assert not [key for key in chosen_by_the_code & node.keys() if node[key] in (None, "auto")]

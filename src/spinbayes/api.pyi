@@ -41,3 +41,10 @@ from .nets.hamiltonian import LinearIsing as LinearIsing
 from .nets.lenet5 import LeNet5 as LeNet5
 from .nets.mlp import MLP as MLP
 from .nets.periodic import Periodic as Periodic
+from .tasks.couplings import CouplingFit as CouplingFit
+from .tasks.couplings import fit_couplings as fit_couplings
+from .tasks.snapshots import Snapshots as Snapshots
+from .tasks.snapshots import read_snapshots as read_snapshots
+from .tasks.snapshots import simulate as simulate
+from .tasks.transitions import Transition as Transition
+from .tasks.transitions import find_transition as find_transition

@@ -10,7 +10,11 @@ TAILS = ((1 - MASS) / 2, (1 + MASS) / 2)
 
 
 class Marginals(NamedTuple):
-    """Each field is [quantity]. `low` and `high` leave 2.5% of the posterior on either side."""
+    """Each field is [quantity]. `low` and `high` leave 2.5% of the posterior on either side.
+
+    >>> Marginals.of_normal(mean=np.zeros(1), sd=np.ones(1)).high.round(2)
+    array([1.96])
+    """
 
     mean: np.ndarray
     sd: np.ndarray
@@ -39,6 +43,10 @@ def highest_density(grid: np.ndarray, density: np.ndarray, held_elsewhere: float
     """Which points of [point] lie in the 95% highest-density region, which may be several intervals.
 
     `held_elsewhere` is the probability of an atom, which outranks any density.
+
+    >>> grid = np.linspace(-4, 4, 81)
+    >>> grid[highest_density(grid, np.exp(-(grid**2) / 2))].max().round().item()
+    2.0
     """
     mass = density * np.gradient(grid)
     order = np.argsort(-density)

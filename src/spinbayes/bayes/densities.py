@@ -20,7 +20,16 @@ def dot(left: Tensor, right: Tensor) -> Tensor:
 
 
 class Density(dist.TorchDistribution):
-    """Independent weights, each with a `width`, [weight]. `log_prob` maps [..., weight] to [...]."""
+    """Independent weights, each with a `width`, [weight]. `log_prob` maps [..., weight] to [...].
+
+    Args:
+        width: each weight is this times a draw from `standard`.
+        standard: a distribution of one number, with a density at 0.
+
+    >>> uniform = torch.distributions.Uniform(-1.0, 1.0)
+    >>> Density(torch.full([3], 2.0), uniform).log_prob(torch.zeros(3)).exp()
+    tensor(0.0156)
+    """
 
     support = dist.constraints.real_vector
     arg_constraints = {}  # noqa: RUF012
@@ -35,6 +44,9 @@ class Density(dist.TorchDistribution):
 
     def sample(self, sample_shape: Any = _ONE_DRAW) -> Tensor:
         return self.width * self.standard.sample((*sample_shape, len(self.width))).to(self.width)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return (self.standard.log_prob(value * self.inverse) + self.inverse.log()).sum(dim=-1)
 
     def expected_log_prob(self, mean: Tensor, sd: Tensor) -> Tensor:
         """The mean of `log_prob` over weights that are normal with these marginals, each [..., weight]."""

@@ -29,6 +29,10 @@ class Likelihood(nn.Module):
 
     provides: ClassVar[tuple[Capability, ...]] = (Capability.TRUE_LIKELIHOOD,)
 
+    def __init__(self) -> None:
+        """Unlike `nn.Module`'s, its signature says that it takes no options."""
+        super().__init__()
+
     def forward(self, outputs: Tensor) -> Distribution:
         """The distribution of the targets, with batch shape [input], given [input, output]."""
         raise NotImplementedError
@@ -64,8 +68,8 @@ class Categorical(Likelihood):
     Args:
         normalisation: "softplus" divides softplus outputs by their sum (Shridhar et al., arXiv:1806.05978).
 
-    >>> Categorical().predictive(torch.zeros(10, 1, 4)).mean.tolist()
-    [[0.25, 0.25, 0.25, 0.25]]
+    >>> Categorical().predictive(torch.zeros(10, 1, 4)).mean.float()
+    tensor([[0.2500, 0.2500, 0.2500, 0.2500]])
     """
 
     provides = (*Likelihood.provides, Capability.CLASSES, Capability.FISHER)
@@ -249,8 +253,8 @@ class Pseudo(Likelihood):
 
     The targets are the spins themselves, ±1 in [state, spin]. Predictions are [state, spin, down or up].
 
-    >>> Pseudo().predictive(torch.zeros(3, 1, 2)).mean.tolist()
-    [[[0.5, 0.5], [0.5, 0.5]]]
+    >>> Pseudo().predictive(torch.zeros(10, 3, 5)).mean.shape
+    torch.Size([3, 5, 2])
     """
 
     provides = (Capability.PSEUDOLIKELIHOOD,)

@@ -19,7 +19,12 @@ class Panel(NamedTuple):
 
 @styled()
 def density_panels(posteriors: list[Panel], label: str) -> Figure:
-    """A panel for each (title, grid, density), with `label` on the x axis."""
+    """A panel for each (title, grid, density), with `label` on the x axis. The arrays are [point].
+
+    >>> grid = np.linspace(0, 5, 100)
+    >>> len(density_panels([("decay", grid, np.exp(-grid))], "time").axes)
+    1
+    """
     figure, axes = panels(1, len(posteriors), 3.5 * len(posteriors), 2.9, squeeze=False)
     for axis, posterior in zip(axes[0], posteriors, strict=True):
         title, grid, density, at_zero, truth = Panel(*posterior)

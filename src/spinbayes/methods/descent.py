@@ -9,7 +9,7 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from spinbayes.bayes.likelihoods import Categorical
+from spinbayes.bayes.likelihoods import AdditiveNoise, Categorical
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.data.base import Batch, Split
 from spinbayes.errors import UserError
@@ -100,8 +100,8 @@ class Descent(Method):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         # Lightning refuses to clip for a fused optimiser under mixed precision.
         fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
-        # Gradients scale as 1/noise². While that is learned, Adam must forget their old size sooner.
-        memory = 0.999 if self.model.log_noise is None else 0.99
+        # A network's gradients on numbers shrink a thousandfold as it learns, so Adam must soon forget their old size.
+        memory = 0.99 if isinstance(self.model.likelihood, AdditiveNoise) and not self.model.has_intercept else 0.999
         optimiser = torch.optim.Adam(self.parameter_groups(), betas=(0.9, memory), fused=fused)
         steps = self.trainer.estimated_stepping_batches
         for method in self.modules():  # an ensemble's members have no trainer to ask

@@ -16,7 +16,14 @@ DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 class LeNet5(nn.Module):
     """Three 5 × 5 convolutions and two dense layers: [input, channel, H, W] → logits [input, class].
 
-    With `binary_inputs`, spins of ±1 enter the first layer as 0 and 1.
+    Args:
+        input_shape: (channels, H, W), from 4 × 4.
+        n_classes: the number of outputs.
+        dropout: the rate, before the last layer.
+        binary_inputs: spins of ±1 enter the first layer as 0 and 1.
+
+    >>> LeNet5((1, 28, 28), n_classes=10)(torch.zeros(5, 1, 28, 28)).shape
+    torch.Size([5, 10])
     """
 
     @checked

@@ -15,7 +15,18 @@ _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "gelu": nn.GELU}
 
 
 class MLP(nn.Sequential):
-    """[input, ...] → logits [input, class]. Two classes get one logit, that of class 1."""
+    """[input, ...] → logits [input, class]. Two classes get one logit, that of class 1.
+
+    Args:
+        input_shape: of one input, which is flattened.
+        n_classes: 1 for regression.
+        depth, width: the number of hidden layers, and of units in each.
+        activation: "relu", "tanh" or "gelu".
+        dropout: the rate, after each hidden layer.
+
+    >>> MLP((4,), n_classes=3, width=16)(torch.zeros(5, 4)).shape
+    torch.Size([5, 3])
+    """
 
     @checked
     def __init__(

@@ -15,6 +15,16 @@ class Periodic(nn.Module):
     and an odd activation it changes sign with the spins, and its size is exactly invariant under a spin flip. It is
     also invariant under translation by `stride`, if that divides L. A stride of 2 lets it see staggered order.
     Larger patches learn operators with larger corrections to scaling.
+
+    Args:
+        input_shape: (1, L, L).
+        n_classes: 2.
+        channels: hidden units for each patch.
+        patch, stride: the side of a patch, and the step between patches.
+
+    >>> net, spins = Periodic((1, 8, 8), n_classes=2), torch.randn(5, 1, 12, 12).sign()
+    >>> torch.equal(net(spins), net(-spins))
+    True
     """
 
     any_size = True

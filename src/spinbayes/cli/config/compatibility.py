@@ -1,6 +1,7 @@
 """Fills in the parts that a task brings, and refuses a combination whose needs are not met, naming those that are."""
 
 import inspect
+from functools import cache
 from typing import Any
 
 from hydra.utils import get_object
@@ -57,19 +58,21 @@ def check_combination(config: DictConfig, task_name: str) -> None:
         return
     chosen = {key: config.choices.get(key) or _option(key, kind) for key, kind in parts.items()}
     if "guide" in parts and not _takes_guide(parts):
-        raise UserError(
-            f"method={chosen['method']} trains no guide. Leave guide={chosen['guide']} out, or use method=svi."
-        )
-    for key in ("net", "likelihood", "guide"):
-        fitting = [name for name, kind in _shipped(key).items() if not _faults(parts | {key: kind}, task)]
-        if fitting and key in parts:
-            raise UserError(
-                f"{key}={chosen[key]} cannot fit {task_name} with method={chosen['method']}: {faults[0]}. "
-                f"Use {key}={'|'.join(fitting)}."
-            )
+        raise UserError(f"method={chosen['method']} trains no guide. Leave guide={chosen['guide']} out.")
+    # The first part that no method and prior can make up for is the one to change.
+    settled: Parts = {"likelihood": task.likelihood, "guide": task.guide}
+    for key in filter(parts.get, ("net", "likelihood", "guide")):
+        if not _pairings(settled | {key: parts[key]}, task, key == "guide"):
+            options = _shipped(key).items()
+            fitting = [name for name, kind in options if _pairings(settled | {key: kind}, task, key == "guide")]
+            if fitting:
+                raise UserError(f"{key}={chosen[key]} cannot fit {task_name}. Use {key}={'|'.join(fitting)}.")
+        else:
+            settled[key] = parts[key]
+    listed = "; ".join(f"method={name} with prior={'|'.join(own)}" for name, own in _pairings(settled, task).items())
     raise UserError(
         f"method={chosen['method']} with prior={chosen['prior']} cannot fit {task_name}: {faults[0]}. "
-        f"These can: {_alternatives(parts, task)}."
+        f"These can: {listed}."
     )
 
 
@@ -78,6 +81,7 @@ def _faults(parts: Parts, task: type[Task]) -> list[str]:
     return [f"{named[kind]} needs {need.value}" for kind, need in unmet(named, named)]
 
 
+@cache
 def _shipped(key: str) -> dict[str, Any]:
     return {name: get_object(target) for name, target in group_targets(key.partition(".")[0]).items()}
 
@@ -86,21 +90,17 @@ def _option(key: str, kind: Any) -> str:
     return next((name for name, own in _shipped(key).items() if own is kind), kind.__name__)
 
 
-def _alternatives(parts: Parts, task: type[Task]) -> str:
-    """Each method with the priors that suit it, under the task's own likelihood and guide."""
-    nets = [parts["net"], *_shipped("net").values()]
+def _pairings(others: Parts, task: type[Task], must_take_guide: bool = False) -> dict[str, list[str]]:
+    """Each shipped method that goes with the `others`, with the priors that it then takes."""
 
-    def fits(net: Any, method: Any, prior: Any) -> bool:
-        others = {"net": net, "likelihood": task.likelihood, "prior": prior, "method": method}
+    def fits(method: Any, prior: Any) -> bool:
+        parts = others | {"prior": prior, "method": method}
         if _takes(method, "member"):
-            others["method.member"] = inspect.signature(method).parameters["member"].default
-        return not _faults(others | ({"guide": task.guide} if _takes_guide(others) else {}), task)
+            parts["method.member"] = inspect.signature(method).parameters["member"].default
+        if not _takes_guide(parts):
+            del parts["guide"]
+        return not _faults(parts, task) and ("guide" in parts or not must_take_guide)
 
-    for net in nets:
-        priors = {
-            name: [own for own, prior in _shipped("prior").items() if fits(net, method, prior)]
-            for name, method in _shipped("method").items()
-        }
-        if listed := "; ".join(f"method={name} with prior={'|'.join(own)}" for name, own in priors.items() if own):
-            return listed + ("" if net is parts["net"] else f"; all with net={_option('net', net)}")
-    return "none"
+    priors = _shipped("prior").items()
+    found = {name: [own for own, prior in priors if fits(kind, prior)] for name, kind in _shipped("method").items()}
+    return {name: own for name, own in found.items() if own}
