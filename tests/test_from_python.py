@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import ROOT, SMALL, fit
@@ -168,3 +169,35 @@ def test_a_run_takes_spins_as_0_and_1(commands, run):
         method.draws(bits, 2)
     with pytest.raises(UserError, match="spins of ±1 or of 0 and 1"):
         method.predict(bits + 1)
+
+
+class ThreeClouds(api.Data):
+    task, n_classes = "classes", 3
+
+    def load(self, name):
+        labels = torch.arange(30) % 3
+        return api.Split(
+            torch.randn(30, 2, generator=torch.Generator().manual_seed(len(name))) + labels[:, None], labels
+        )
+
+
+def test_three_classes_in_the_plane(commands):
+    (group := commands.tmp_path / "mine/data").mkdir(parents=True)
+    (group / "clouds.yaml").write_text(f"{{_target_: {__name__}.ThreeClouds, batch_size: 30, seed: 0}}")
+    run = commands.train("--config-dir mine data=clouds net=neuron trainer.max_steps=2 kernels=false")
+    method = load_run(run, trust=[f"{__name__}.ThreeClouds"])
+    assert method.predict([[0, 0]]).mean.shape == (1, 3)
+    assert not [module for module in method.modules() if "kernels" in type(module).__module__]
+
+
+@pytest.mark.slow
+def test_nuts_on_energies_with_an_offset_and_unknown_noise_matches_the_closed_form(commands):
+    spins = GENERATOR.choice([-1, 1], (150, 3), p=[0.3, 0.7])
+    np.savez("states.npz", spins=spins, E=500 - spins[:, 0] * spins[:, 1] + GENERATOR.normal(0, 0.4, 150))
+    data = "data=files data.path=states.npz data.energies=E"
+    exact, nuts = commands.train(data), commands.train(f"{data} method=nuts method.chains=2 method.draws=400")
+    expected, found = (pd.read_csv(run / "couplings.csv") for run in (exact, nuts))
+    assert (abs(found["mean"] - expected["mean"]) < 0.25 * expected["sd"]).all()
+    np.testing.assert_allclose(found["sd"], expected["sd"], rtol=0.15)
+    for name, tolerance in {"noise/variance": 0.01, "intercept/mean": 0.02}.items():
+        assert commands.metrics(nuts)[name] == pytest.approx(commands.metrics(exact)[name], abs=tolerance)

@@ -1,8 +1,12 @@
 """A GPU gives the CPU's answers, and a run moves between the two. These tests skip where there is no GPU."""
 
+from functools import partial
+
 import pytest
 import torch
 from helpers import SMALL, TINY, stopping_at, weights_of
+from test_every_method import ENERGIES, OF_NETWORKS, SPINS, fit, make
+from torch import nn
 
 from spinbayes.api import load_run
 
@@ -13,6 +17,7 @@ RUNS = {
     **{f"{name} prior": f"{TINY} prior={name}" for name in ("laplace", "student_t", "scale_mixture", "hierarchical")},
     **{name: f"{TINY} trainer.precision={name}" for name in ("16-mixed", "bf16-mixed", "64-true")},
     "flipout": f"{TINY} method.estimator=flipout",
+    "low_rank": f"{TINY} guide=low_rank",
     "periodic": f"{TINY} net=periodic",
     "ensemble": f"{TINY} method=ensemble method.size=2 method/member=svi",
     "nuts": f"{SMALL} data.size=4 method=nuts method.chains=2 method.warm_up=10 method.draws=8 method.max_tree_depth=2",
@@ -37,3 +42,15 @@ def test_both_devices_give_the_same_outputs(commands, name):
     on_cpu = method.at_mean(spins)
     # By default cuDNN convolves in TF32, which keeps ten bits of each factor.
     torch.testing.assert_close(method.cuda().at_mean(spins), on_cpu, rtol=0, atol=2**-8 * on_cpu.abs().max().item())
+
+
+@pytest.mark.filterwarnings("ignore:The chains have not converged", "ignore:.*NUTS steps diverged")
+@pytest.mark.parametrize("name", OF_NETWORKS)
+def test_fit_and_predict_on_the_methods_own_device(name):
+    """With an embedding, an unknown noise and, where the method allows it, batch normalisation."""
+    layers = [partial(nn.Embedding, 2, 2), nn.Flatten, partial(nn.Linear, 6, 4)]
+    method = fit(make(name, *layers, *[partial(nn.BatchNorm1d, 4)] * (name != "nuts")).cuda(), SPINS > 0, ENERGIES)
+    assert method.device.type == "cuda" and method.to_arviz(4).posterior.sizes["draw"]
+    predictive, on_gpu = method.predict(SPINS > 0, 4), method.at_mean(SPINS > 0)
+    assert (predictive.low < predictive.high).all()
+    torch.testing.assert_close(method.cpu().at_mean(SPINS > 0), on_gpu, rtol=0, atol=1e-4)

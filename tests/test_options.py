@@ -1,6 +1,7 @@
 """Every option of every group, alone and in every combination."""
 
 import itertools
+import re
 
 import hydra
 import numpy as np
@@ -118,6 +119,16 @@ def test_a_method_reloads_and_predicts_the_same(commands, options_for, combinati
     run = commands.train(options_for(*combination.split()))
     again = commands.metrics(commands.evaluate(run))
     assert again == {name: commands.metrics(run)[name] for name in again}
+
+
+@pytest.mark.parametrize(("data", "net"), [("blobs", "mlp"), ("ising1d", "linear")])
+def test_a_refusal_advises_exactly_what_is_valid(commands, options_for, data, net):
+    advice = commands.refusal(options_for(data, net, "hierarchical", "map")).partition("These can: ")[2]
+    listed = re.findall(r"method=(\w+) with prior=([\w|]+)", advice)
+    pairs = itertools.product(OPTIONS["prior"], OPTIONS["method"])
+    assert {(prior, method) for method, priors in listed for prior in priors.split("|")} == {
+        pair for pair in pairs if is_valid(data, net, *pair)
+    }
 
 
 def test_out_of_distribution_scores(commands, options_for, real):

@@ -11,6 +11,7 @@ from torch import Tensor
 from spinbayes.bayes import densities
 from spinbayes.bayes.network import Network
 from spinbayes.capabilities import Capability
+from spinbayes.couplings.defaults import SPARSE_LEVELS
 from spinbayes.errors import UserError
 from spinbayes.validation import STRICT_NUMBERS
 
@@ -158,7 +159,7 @@ class SpikeSlab(Prior):
     provides: ClassVar = (Capability.NORMAL_MIXTURE,)
 
     def levels(self) -> np.ndarray:
-        return np.array([0.0, 1.0])
+        return SPARSE_LEVELS["spike_slab"]
 
 
 @dataclass(config=STRICT_NUMBERS)
@@ -175,4 +176,4 @@ class Ard(Prior):
     provides: ClassVar = (Capability.NORMAL_MIXTURE,)
 
     def levels(self) -> np.ndarray:
-        return np.geomspace(1e-3, 1, 4)
+        return SPARSE_LEVELS["ard"]

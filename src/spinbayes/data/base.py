@@ -22,8 +22,6 @@ from spinbayes.physics.hamiltonians import Hamiltonian
 from spinbayes.physics.lattices import Lattice
 
 TaskName = Literal["phases", "classes", "regression", "energies", "snapshots"]
-Task = TaskName
-COUPLING_TASKS: tuple[Task, ...] = ("energies", "snapshots")
 Batch = tuple[Tensor, Tensor]
 
 

@@ -235,6 +235,10 @@ class Method(lightning.LightningModule):
         marginals = self.marginals()
         return stats.norm.pdf(grid, marginals.mean[index], marginals.sd[index])
 
+    def inclusion(self) -> np.ndarray | None:
+        """The probability that each weight is not exactly 0, [weight], under a prior that allows that."""
+        return None
+
     def layer_posteriors(self) -> list[LayerPosterior]:
         (mean, sd, _, _), prior_scale = self.marginals(), self.model.prior_scale
         return [

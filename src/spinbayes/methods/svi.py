@@ -17,7 +17,6 @@ from spinbayes.bayes.model import BayesianModel, Predict
 from spinbayes.bayes.network import evaluating
 from spinbayes.bayes.starts import NearPrior, Start
 from spinbayes.capabilities import Capability, require_met
-from spinbayes.couplings.gaussian import fit_gaussian
 from spinbayes.data.base import Split
 from spinbayes.intervals import Marginals
 from spinbayes.methods.descent import Descent, Schedule, Terms, full_precision
@@ -81,9 +80,8 @@ class SVI(Descent):
         else:
             regression, train = Regression(self.model), training_split()
             assert train.targets is not None
-            for batch in zip(train.inputs.split(4_096), train.targets.split(4_096), strict=True):
-                regression.add(*batch)
-            normal = fit_gaussian(regression.statistics, regression.scale, regression.likelihood.known_variance)
+            regression.add(train.inputs, train.targets)
+            normal = regression.closed_form()
             regression.finish(normal.noise_variance)
             self.posterior.align(*map(torch.from_numpy, (regression.prior_mean + normal.mean, normal.covariance())))
 

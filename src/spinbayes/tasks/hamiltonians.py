@@ -36,8 +36,7 @@ class _Couplings(Task):
 
     def report(self, results: Results, method: Method, data: Data, n_draws: int, foreign: Split | None) -> None:
         marginals = method.marginals()
-        inclusion = method.inclusion() if hasattr(method, "inclusion") else None  # type: ignore[operator]
-        tables = CouplingTables(linear_net(method.model).n_spins, marginals, inclusion)
+        tables = CouplingTables(linear_net(method.model).n_spins, marginals, method.inclusion())
         truth = data.truth.pairs if data.truth else None
         results.tables |= tables.by_name()
         if truth is not None:
