@@ -15,6 +15,7 @@ from spinbayes import api
 SHRINK = {
     "data=ising1d": "data.size=6",
     "data=files": "",
+    "data=table": "trainer.max_steps=2",
     "data=mnist": "data.n_train=32 data.n_val=8 data.n_test=8 trainer.max_steps=2",
     "critical_point": f"data.size=12 {TINY_PHASES} trainer.max_steps=150 "
     "study.sizes=[8,10,12] study.snapshots=9000 study.draws=2",
@@ -29,6 +30,7 @@ def test_readme_commands_run_when_shrunk(commands, real, line):
     name, _, options = line.partition(" ")
     np.save("spins.npy", np.random.default_rng(0).integers(2, size=(50, 5)))
     np.savetxt("energies.txt", np.arange(50.0) ** 0.5)
+    Path("cells.csv").write_text("size,diagnosis\n" + "".join(f"{row / 7},{'ab'[row % 2]}\n" for row in range(50)))
     if "mnist" in options:
         options += f" data.root={real('MNIST').parent}"
     if name == "evaluate.py":

@@ -137,7 +137,6 @@ def test_a_residual_net_predicts_as_with_each_draws_statistics_on_the_test_image
     with torch.no_grad():
         draws = torch.stack([method.train().model.network(w, images[9_000:]) for w in method.sample_weights(20)])
     expected = (Categorical().predictive(draws).prediction == labels[9_000:]).double().mean()
-    print(found, expected)
     assert expected > 0.93 and found > expected - 0.01
 
 
@@ -152,7 +151,6 @@ def test_a_network_with_more_weights_than_rows_does_not_fit_its_noise_away(metho
     fitted = method(BayesianModel(net, Normal(), Gaussian(), (10,), 300)).fit(inputs[:300], targets[:300])
     predictive = fitted.predict(inputs[300:])
     covered = ((predictive.low < targets[300:]) & (targets[300:] < predictive.high)).double().mean()
-    print(method, covered, predictive.noise_sd, (predictive.mean - targets[300:]).std())
     assert 0.9 < covered < 0.99
 
 

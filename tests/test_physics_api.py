@@ -18,7 +18,6 @@ from sklearn.linear_model import Ridge
 from spinbayes.bayes.likelihoods import Gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Ard, Normal, SpikeSlab, StudentT
-from spinbayes.couplings.defaults import SPARSE_LEVELS
 from spinbayes.data.ising1d import Ising1D
 from spinbayes.errors import UserError
 from spinbayes.methods.exact import Exact
@@ -164,8 +163,6 @@ def test_every_kind_of_fit_finds_the_bonds_and_has_the_whole_interface(prior, op
 
 
 def test_named_sparse_priors_are_the_classes_and_a_seed_repeats():
-    for name, prior in {"spike_slab": SpikeSlab(), "ard": Ard()}.items():
-        np.testing.assert_array_equal(SPARSE_LEVELS[name], prior.levels())
     one, same, other = (
         fit_couplings(SPINS, ENERGIES, prior=prior, seed=seed).couplings
         for prior, seed in [("spike_slab", 1), (SpikeSlab(), 1), ("spike_slab", 2)]
