@@ -140,21 +140,13 @@ def _backward(
     """The same stages with the `kernel` transposed. Each job has its own sum for the bias."""
     for job in numba.prange(len(grad_bias)):
         first, last = share(len(upstream), job, len(grad_bias))
-        slopes, total = scratch(upstream.shape[1]), np.zeros(upstream.shape[1], np.float32)
+        slopes = scratch(upstream.shape[1])
         for index in range(first, last):
-            through_relu(upstream[index], outputs[index], rectified, slopes, total)
+            through_relu(upstream[index], outputs[index], rectified, slopes, grad_bias[job])
             _transform(slopes, down, across, spectra[index])
-        _add_pixels(total, grad_bias[job])
         mixed = _mix(spectra[first:last], kernel)
         for index in range(first, last):
             _restore(mixed[index - first], down, across, grad_images[index])
-
-
-@numba.njit
-def _add_pixels(pixels: np.ndarray, out: np.ndarray) -> None:
-    for pixel in pixels.reshape(-1, len(out)):
-        for channel in range(len(out)):
-            out[channel] += pixel[channel]
 
 
 def _n_jobs(batch: int, spectrum: Tensor) -> int:
@@ -197,7 +189,7 @@ class _Convolution(Kernel):
         (batch, _, height, width), (n_out, n_in, side, _) = images.shape, kernel.shape
         (down, across, of_kernel), n_frequencies = _transforms(height, width, side), len(spectrum)
         slopes, grad_rows = out.new_empty(batch, n_frequencies * 2 * n_out), out.new_empty(batch, height * width * n_in)
-        grad_bias, transposed = out.new_zeros(_n_jobs(batch, spectrum), n_out), spectrum.mT.contiguous()
+        grad_bias, transposed = out.new_zeros(_n_jobs(batch, spectrum), out.shape[1]), spectrum.mT.contiguous()
         rows = to_rows(*upstream)
         launch(_backward, rows, down, across, transposed, out, self.rectified, slopes, grad_rows, grad_bias)
 
@@ -208,7 +200,7 @@ class _Convolution(Kernel):
         grad_taps = out.new_empty(2, n_in, 1, side**2, n_out)
         multiply_into(grad_taps, of_kernel.flatten(2, 3).mT[:, None], grad_spectrum.view(2, n_in, 1, -1, n_out))
         grad_kernel = torch.add(*grad_taps).view(n_in, side, -1, n_out).permute(3, 0, 1, 2)
-        return to_images(grad_rows, height, width), grad_kernel, grad_bias.sum(dim=0)
+        return to_images(grad_rows, height, width), grad_kernel, grad_bias.view(-1, n_out).sum(dim=0)
 
 
 def convolve(images: Tensor, kernel: Tensor, bias: Tensor | None, rectified: bool = False) -> Tensor:
