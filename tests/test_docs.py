@@ -70,7 +70,7 @@ def test_the_program_that_opens_the_python_page():
             "likelihood=robust guide=full_rank prior=lorentzian",
             "my_likelihood.Robust,my_guide.FullRank,my_prior.Lorentzian",
         ),
-        ("method=wander", "my_method.Wander"),
+        ("method=wander prior=normal", "my_method.Wander"),
     ],
 )
 def test_the_extensions_in_the_docs_fit_a_line_and_reload(commands, monkeypatch, options, classes):

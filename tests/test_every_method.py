@@ -126,7 +126,7 @@ def test_draws_are_joint_and_bad_inputs_are_named(name):
         (SPINS[:, :2], r"shape \(n, 3\)"),
         (SPINS[0], r"shape \(n, 3\)"),
         (SPINS * np.nan, "finite"),
-        (SPINS * 1_000, "size about 1"),
+        (SPINS * 1_000, "spins of ±1" if name in OF_COUPLINGS else "size about 1"),
         ([["a", "b", "c"]], "numbers"),
         (DataLoader(SPINS, shuffle=True), "does not shuffle"),
     ]:

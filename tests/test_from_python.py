@@ -199,3 +199,25 @@ def test_nuts_on_energies_with_an_offset_and_unknown_noise_matches_the_closed_fo
     np.testing.assert_allclose(found["sd"], expected["sd"], rtol=0.15)
     for name, tolerance in {"noise/variance": 0.01, "intercept/mean": 0.02}.items():
         assert commands.metrics(nuts)[name] == pytest.approx(commands.metrics(exact)[name], abs=tolerance)
+
+
+def test_a_data_frames_columns_are_matched_by_name():
+    frame = pd.DataFrame(GENERATOR.normal(size=(20, 3)), columns=["a", "b", "c"])
+    method = MAP(BayesianModel(nn.Linear(3, 1), Normal(), Gaussian(1.0), (3,), 20)).fit(frame, frame["a"], max_epochs=2)
+    assert torch.equal(method.predict(frame[["c", "a", "b"]].assign(d=1)).mean, method.predict(frame.to_numpy()).mean)
+    assert torch.equal(method.at_mean(frame[["c", "a", "b"]]), method.at_mean(frame))
+    with pytest.raises(UserError, match="lacks 'b'"):
+        method.predict(frame.rename(columns={"b": "B"}))
+
+
+@pytest.mark.parametrize(("n_outputs", "last"), [(1, nn.Sigmoid()), (3, nn.Softmax(dim=1))])
+def test_a_network_that_ends_in_probabilities_is_refused(n_outputs, last):
+    model = BayesianModel(nn.Sequential(nn.Linear(1, n_outputs), last), Normal(), Categorical(), (1,), len(X))
+    with pytest.raises(UserError, match="expected logits"):
+        SVI(model).fit(X, Y > 0)
+
+
+def test_batch_normalisation_never_gets_a_last_batch_of_one_row():
+    net = nn.Sequential(nn.Linear(1, 2), nn.BatchNorm1d(2), nn.Linear(2, 1))
+    method = MAP(BayesianModel(net, Normal(), Gaussian(), (1,), len(X))).fit(X, Y, steps=3, batch_size=199)
+    assert method.predict(X).mean.isfinite().all()

@@ -41,7 +41,7 @@ class BayesianModel(nn.Module):
         net: nn.Module,
         prior: Prior,
         likelihood: Likelihood,
-        input_shape: Sequence[int],
+        input_shape: Sequence[int] | int,
         n_data: int,
         random_biases: bool = True,
     ) -> None:
@@ -53,7 +53,7 @@ class BayesianModel(nn.Module):
             raise UserError(f"n_data is the number of training inputs, and cannot be {n_data}")
         self.network = Network(net, random_biases)
         self.prior, self.likelihood = prior, likelihood
-        self.input_shape, self.n_data = tuple(input_shape), n_data
+        self.input_shape, self.n_data = (input_shape,) if isinstance(input_shape, int) else tuple(input_shape), n_data
         self.n_outputs = self.network.count_outputs(self.input_shape)
         self.register_buffer("prior_scale", self.network.per_weight(prior.layer_scales(self.network)), persistent=False)
         self._density: tuple[Tensor, Density] | None = None

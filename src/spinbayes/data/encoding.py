@@ -31,7 +31,7 @@ def as_tensor(values: Any, what: str) -> Tensor:
                 array = array.astype(float)
             values = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         except (TypeError, ValueError) as error:
-            raise UserError(f"the {what} must be an array of numbers: {one_line(error)}") from error
+            raise UserError(f"the {what} must be an array of numbers: {one_line(error).split('. ')[0]}") from error
     if not values.ndim or not len(values):
         raise UserError(f"the {what} must have at least one row, and have shape {tuple(values.shape)}")
     if values.is_floating_point() and not (finite := values.isfinite()).all():

@@ -21,7 +21,7 @@ from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.network import evaluating
 from spinbayes.bayes.predictive import RunningMoments
 from spinbayes.capabilities import Capability, require_met
-from spinbayes.data.arrays import as_pair, gathered, inputs_of
+from spinbayes.data.arrays import as_pair, gathered, in_order, inputs_of
 from spinbayes.data.base import Batch, Data, Split
 from spinbayes.data.encoding import Encoding, Numbers, as_tensor
 from spinbayes.errors import UserError
@@ -36,6 +36,7 @@ from spinbayes.validation import checked
 # Inputs go through the network in chunks of about this many values, which bounds the memory for activations.
 VALUES_PER_CHUNK = 1_600_000
 DRAWS_PER_BLOCK = 256
+DEFAULT_STEPS = 2_000
 
 Function = Callable[[Tensor], Tensor]  # [input, ...] → [input, output]
 
@@ -86,6 +87,7 @@ class Method(lightning.LightningModule):
         require_met(self, model.network.module, model.prior, model.likelihood)
         self.model = copy.deepcopy(model)
         self.encoding: Encoding = Numbers(shape=model.input_shape)  # from raw inputs to the network's
+        self.columns: list[Any] = []  # of the DataFrame that it was fitted to, if any
         self.is_fitted = False
         self.register_load_state_dict_post_hook(_mark_fitted)
 
@@ -107,7 +109,7 @@ class Method(lightning.LightningModule):
         inputs: Any,
         targets: Any = None,
         *,
-        steps: PositiveInt = 2_000,
+        steps: PositiveInt | None = None,
         batch_size: PositiveInt | None = None,
         seed: NonNegativeInt | None = None,
         **trainer_options: Any,
@@ -117,7 +119,7 @@ class Method(lightning.LightningModule):
         Args:
             inputs: [input, *input_shape] as an array, a tensor or a DataFrame; or a DataLoader of (inputs, targets).
             targets: [input], or [input, output] for several numbers.
-            steps: of gradient descent, for the methods that take any.
+            steps: of gradient descent, for the methods that take any; 2,000 unless the options set a length.
             batch_size: for arrays; 128 by default.
             seed: of the batches and the noise. By default it follows torch's.
             trainer_options: for Lightning's `Trainer`, such as `accelerator="gpu"` or `enable_progress_bar=True`.
@@ -125,11 +127,13 @@ class Method(lightning.LightningModule):
         seed = int(torch.randint(2**31, ())) if seed is None else seed
         with torch.random.fork_rng(devices=[]):
             seed_torch(self.device, seed)
+            inputs = in_order(inputs, self.columns)
             data, sample = fitting.training_data(self.model, inputs, targets, batch_size or self.batch_size, seed)
             fitting.check_scales(self.model, *sample)
             if isinstance(self.encoding, Numbers):
                 self.encoding = Numbers(shape=self.model.input_shape, rms=fitting.rms(sample[0]))
-            fitting.run_trainer(self.train(), data, seed, self.duration(steps) | trainer_options)
+            self.columns = self.columns or list(getattr(inputs, "columns", ()))
+            fitting.run_trainer(self.train(), data, seed, self.duration(steps, trainer_options) | trainer_options)
         for warning in self.convergence_warnings():
             warnings.warn(warning, skip_file_prefixes=fitting.LIBRARIES)
         return self.eval()
@@ -143,7 +147,7 @@ class Method(lightning.LightningModule):
         """
         if not self.is_fitted:
             raise UserError(f"this {type(self).__name__} has not been fitted. Call fit() first.")
-        encoded = self.model.as_inputs(self.encoding.encode(inputs_of(inputs)))
+        encoded = self.model.as_inputs(self.encoding.encode(inputs_of(in_order(inputs, self.columns))))
         self._speed_up()
         predictive = self.model.likelihood.predictive(self.output_draws(encoded, _at_least_one(n_draws)))
         predictive.classes = self.encoding.classes
@@ -184,9 +188,9 @@ class Method(lightning.LightningModule):
 
     # What a subclass may change.
 
-    def duration(self, steps: int) -> dict[str, int]:
-        """As the Trainer's options."""
-        return {"max_steps": steps}
+    def duration(self, steps: int | None, options: dict[str, Any]) -> dict[str, int]:
+        """As further options of the Trainer."""
+        return {"max_steps": steps or (-1 if "max_epochs" in options else DEFAULT_STEPS)}
 
     def prepare(self, training_split: Callable[[], Split]) -> None:
         """Before the first step. Calling `training_split` may read through a whole DataLoader."""
@@ -302,7 +306,7 @@ class Method(lightning.LightningModule):
             apply_kernels(self)
 
     def _encoded(self, inputs: Any) -> Tensor:
-        encoded = self.model.as_inputs(as_tensor(inputs_of(inputs), "inputs"))
+        encoded = self.model.as_inputs(as_tensor(inputs_of(in_order(inputs, self.columns)), "inputs"))
         self.encoding.check(encoded)
         self._speed_up()
         return encoded
@@ -330,7 +334,7 @@ class OnePass(Method):
         super().__init__(model)
         self.automatic_optimization = False
 
-    def duration(self, steps: int) -> dict[str, int]:
+    def duration(self, steps: int | None, options: dict[str, Any]) -> dict[str, int]:
         return {"max_epochs": 1}
 
     def training_step(self, batch: Batch) -> None:

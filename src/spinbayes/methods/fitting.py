@@ -15,7 +15,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
-from spinbayes.bayes.likelihoods import AdditiveNoise
+from spinbayes.bayes.likelihoods import AdditiveNoise, Categorical
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.network import evaluating
 from spinbayes.data.arrays import Arrays, as_pair
@@ -26,7 +26,7 @@ from spinbayes.methods.seeding import SeedEachStep
 
 # How far the targets may be from the size of the outputs under the prior. Beyond, training would not get there.
 TARGET_RANGE = (1 / 300, 10)
-PRIOR_DRAWS, PROBED_ROWS = 16, 256
+PRIOR_DRAWS, PROBED_ROWS = 24, 256
 LIBRARIES = (str(Path(__file__).parents[1]), str(Path(pydantic.__file__).parent))  # a warning points past these
 
 
@@ -42,6 +42,8 @@ def training_data(
         count = model.n_data if isinstance(inputs.dataset, IterableDataset) else len(inputs.sampler)
     else:
         sample = _checked(model, inputs, targets)
+        while model.network.has_batch_norm and len(sample[0]) % batch_size == 1 < len(sample[0]):
+            batch_size += 1  # a last batch of one row has no statistics
         data, count = Arrays(*sample, batch_size, seed), len(sample[0])
     if count != model.n_data:
         raise UserError(
@@ -69,11 +71,27 @@ def check_scales(model: BayesianModel, inputs: Tensor, targets: Tensor) -> None:
             f"the fan-in prior expects inputs of order 1, and these reach a size of {size:.3g}. "
             "Standardise them, or give the prior a scale that suits them."
         )
-    likelihood = model.likelihood
-    if not isinstance(likelihood, AdditiveNoise) or model.has_intercept:
-        return
-    with torch.no_grad(), evaluating(model):
-        expected = rms(torch.stack([model.network(w, inputs) for w in model.weight_prior().sample((PRIOR_DRAWS,))]))
+    if isinstance(model.likelihood, Categorical):
+        _require_logits(_under_the_prior(model, inputs[:8]))
+    elif isinstance(model.likelihood, AdditiveNoise) and not model.has_intercept:
+        _require_reachable(model, model.likelihood, targets, rms(_under_the_prior(model, inputs)))
+
+
+@torch.no_grad()
+def _under_the_prior(model: BayesianModel, inputs: Tensor) -> Tensor:
+    """Outputs, [draw, input, output]."""
+    with evaluating(model):
+        return torch.stack([model.network(model.weight_prior().sample(), inputs) for _ in range(PRIOR_DRAWS)])
+
+
+def _require_logits(outputs: Tensor) -> None:
+    """Logits take both signs, so they are all but never within 0 and 1 under every draw."""
+    if outputs.min() >= 0 and outputs.max() <= 1 and outputs.mean() * outputs.shape[-1] > 0.1:
+        raise UserError("expected logits, and the network gives probabilities. Leave out its last softmax or sigmoid.")
+
+
+def _require_reachable(model: BayesianModel, likelihood: AdditiveNoise, targets: Tensor, expected: float) -> None:
+    """`expected` is the size of the outputs under the prior."""
     found, spread = rms((targets - likelihood.centre) / likelihood.unit), targets.double().std().item()
     too_small = model.prior.scale is None and 0 < found < TARGET_RANGE[0] * min(expected, 1)
     if too_small or found > TARGET_RANGE[1] * max(expected, 1):
