@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pydantic import TypeAdapter, ValidationError
+from sklearn.datasets import load_digits
 
 from spinbayes.api import load_run
 from spinbayes.data.encoding import AnyEncoding, Pixels
@@ -174,3 +175,13 @@ def test_a_run_takes_raw_images_and_needs_its_folder_no_more(commands, folder):
     assert (predictive.classes, predictive.mean.shape) == (("cat", "dog"), (1, 2))
     shutil.rmtree(folder)
     assert commands.metrics(commands.evaluate(run))["test/nll"] == pytest.approx(commands.metrics(run)["test/nll"])
+
+
+@pytest.mark.slow
+def test_the_defaults_learn_from_a_few_hundred_images(commands, tmp_path):
+    digits = load_digits()
+    for number, (pixels, label) in enumerate(zip(digits.images[:600], digits.target, strict=False)):
+        (folder := tmp_path / "digits" / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray((255 - 15 * pixels).astype(np.uint8)).save(folder / f"{number}.png")
+    run = commands.train("data=images data.path=digits trainer.max_steps=400")
+    assert commands.metrics(run)["test/accuracy"] > 0.9

@@ -230,6 +230,7 @@ def test_what_is_left_out_is_named(read):
 
 def test_a_file_with_no_header_loses_no_row(read):
     assert read(cells().to_csv(index=False, header=False), "column4").digests(SPLITS) == read(cells()).digests(SPLITS)
+    assert len(read(cells()[["site", "diagnosis"]].to_csv(index=False, header=False), "column1").inputs) == 60
     assert read(cells().set_axis(range(5), axis=1), 4).digests(SPLITS) == read(cells()).digests(SPLITS)
 
 
@@ -329,3 +330,12 @@ def test_a_run_takes_raw_rows_and_needs_its_file_no_more(commands, tmp_path, tar
         assert scores[f"test/{score}"] == pytest.approx(commands.metrics(run)[f"test/{score}"])
     assert len(pd.read_csv(commands.evaluate(run, "data=table data.path=unlabelled.csv") / "predictions.csv")) == 60
     assert len(load_run(run).predict(frame).mean) == 60
+
+
+@pytest.mark.slow
+def test_the_defaults_learn_a_curved_function_and_its_noise(commands):
+    inputs, targets = datasets.make_friedman1(2_000, noise=1, random_state=0)
+    pd.DataFrame(inputs).assign(y=targets).to_csv("friedman.csv")
+    metrics = commands.metrics(commands.train("data=table data.path=friedman.csv data.target=y"))
+    assert metrics["test/rmse"] <= 1.25
+    assert 0.92 <= metrics["test/coverage"] <= 0.98

@@ -13,6 +13,7 @@ data:
 trainer:
   val_check_interval: 500
 
+# As in mnist.yaml, the guide's standard deviations start small and grow slowly, which keeps a LeNet from underfitting.
 prior:
   scale: 0.2
 

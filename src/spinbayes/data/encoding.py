@@ -348,9 +348,8 @@ class Pixels(Encoding):
         def are_whole(values: Tensor) -> bool:
             return bool(((values - values.round()).abs() < 0.01).all())
 
-        if most < 1 and are_whole(inputs / self.scale + torch.tensor(self.offset).view(-1, 1, 1)):
-            return False
-        return most > 0.95 or are_whole(255 * inputs)
+        decoded = inputs / self.scale + torch.tensor(self.offset).view(-1, 1, 1)
+        return most == 1 or (are_whole(255 * inputs) and not are_whole(decoded))
 
 
 AnyEncoding = Annotated[Numbers | Spins | Standardised | Columns | Pixels, Field(discriminator="kind")]

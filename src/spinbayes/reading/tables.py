@@ -205,8 +205,10 @@ def _is_number(cell: str) -> bool:
 
 def _is_header(names: Sequence[str], wanted: Collection[str]) -> bool:
     """Numbers are names only beside a wanted name, or where they count up from 0 or 1."""
-    if not any(map(_is_number, names)) or any(name in wanted and not _is_number(name) for name in names):
+    if any(name in wanted and not _is_number(name) for name in names):
         return True
+    if not any(map(_is_number, names)):  # a table of words alone has no header if its columns are asked for by number
+        return not (all(names) and any(re.fullmatch(r"column\d+", name) for name in wanted))
     numbers = [int(name) if name.isdecimal() else -1 for name in names if name]
     return len(numbers) > 2 and numbers[0] in (0, 1) and all(b == a + 1 for a, b in pairwise(numbers))
 
