@@ -144,10 +144,12 @@ def read_cells(
     names = [plain(name) for name in header]
     if _is_header(names, wanted):
         frame = frame.iloc[1:]
+        if not any(map(_is_number, names)):
+            frame = _without(frame, (frame.iloc[:, : len(header)] == header).all(axis=1), "the header again", notes)
     else:
         names = [f"column{position}" for position in range(len(names))]
         notes.append(f"{path.name} has no header, so its columns are column0 to {names[-1]}.")
-    frame = _only_rows(frame, header, notes)
+    frame = _only_rows(frame, len(header), notes)
     if frame.empty:
         raise UserError(f"{path} has no rows under its header")
     frame = _tidied(_named(frame, names, path, notes), missing)
@@ -187,13 +189,14 @@ def _find_header(text: str, wanted: Collection[str]) -> tuple[str, int, list[str
         rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
         filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
         width = max(Counter(filter(None, filled)).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
+        n_alike = max(Counter(len(row) for row in rows if row).values(), default=0)
         for number, row in enumerate(rows):
             if filled[number] > width / 2 and not row[0].startswith(("# ", "//")):
                 has_name = any(plain(cell) in wanted and not _is_number(cell) for cell in row)
-                found.append(((not has_name, width < 2), separator, number))
+                found.append(((not has_name, width < 2, -n_alike), separator, number))
     if not found:
         raise csv.Error("it has no line of names")
-    (_, single), separator, number = min(found, key=lambda candidate: candidate[0])
+    (_, single, _), separator, number = min(found, key=lambda candidate: candidate[0])
     separator = "," if single and separator == " " else separator
     rest = io.StringIO(text[sum(map(len, lines[:number])) :][: 2**22])
     return separator, number, next(csv.reader(rest, delimiter=separator, skipinitialspace=True))
@@ -231,15 +234,18 @@ def _split(text: str, separator: str, n_titles: int, width: int) -> pd.DataFrame
     return frame.set_axis(pd.Index(1 + heights.cumsum() - heights, name="line")).iloc[n_titles:]
 
 
-def _only_rows(frame: pd.DataFrame, header: list[str], notes: list[str]) -> pd.DataFrame:
-    first, n_filled = frame[0].fillna("").str.strip(), frame.to_numpy().astype(bool).sum(axis=1)
-    is_empty = n_filled <= (frame[0].to_numpy().astype(bool) & (first == ""))
-    skipped = {
-        "comments": first.str.startswith("#") & (frame[len(header) - 1].isna() | (n_filled == 1)) & (len(header) > 1),
-        "the header again": (frame.iloc[:, : len(header)] == header).all(axis=1) & (not any(map(_is_number, header))),
-    }
-    notes += [f"Skipped as {kind}: line {listed(frame.index[rows])}." for kind, rows in skipped.items() if rows.any()]
-    return frame[~(is_empty | np.any(list(skipped.values()), axis=0))]
+def _without(frame: pd.DataFrame, skipped: pd.Series, kind: str, notes: list[str]) -> pd.DataFrame:
+    if skipped.any():
+        notes.append(f"Skipped as {kind}: line {listed(frame.index[skipped])}.")
+    return frame[~skipped]
+
+
+def _only_rows(frame: pd.DataFrame, width: int, notes: list[str]) -> pd.DataFrame:
+    """Without empty lines and comments. A full line that starts with # is a row."""
+    first, is_alone = frame[0].fillna("").str.strip(), ~frame.to_numpy()[:, 1:].astype(bool).any(axis=1)
+    is_empty = is_alone & (first == "")
+    is_comment = first.str.startswith("#") & (frame[width - 1].isna() | is_alone) & (width > 1)
+    return _without(frame[~is_empty], is_comment[~is_empty], "comments", notes)
 
 
 def _may_be_labels(cells: pd.Series) -> bool:
