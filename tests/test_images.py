@@ -170,7 +170,8 @@ def test_a_damaged_encoding_is_refused(damage):
 
 def test_a_run_takes_raw_images_and_needs_its_folder_no_more(commands, folder):
     run = commands.train("data=images data.path=pets trainer.max_steps=2 mc.predict=2")
-    assert len(pd.read_csv(commands.evaluate(run, "data=images data.path=pets/dog") / "predictions.csv")) == 15
+    dogs = pd.read_csv(commands.evaluate(run, "data=images data.path=pets/dog") / "predictions.csv")
+    assert dogs["file"].tolist() == sorted(file.name for file in (folder / "dog").glob("*.*")) and len(dogs) == 15
     predictive = load_run(run).predict(folder / "cat/00.png", 2)
     assert (predictive.classes, predictive.mean.shape) == (("cat", "dog"), (1, 2))
     shutil.rmtree(folder)

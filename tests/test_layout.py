@@ -43,9 +43,10 @@ def test_what_a_package_does_without(packages, banned):
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
-def test_nothing_but_a_migration_asks_which_task_this_is():
+def test_nothing_asks_which_task_this_is():
+    """Except the migrations, and the table as it chooses one."""
     for file, tree in SOURCES.items():
         for comparison in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
             words = {node.value for node in ast.walk(comparison) if isinstance(node, ast.Constant)}
             is_of_a_task = words & TASKS.keys() and "task" in ast.unparse(comparison.left)
-            assert not is_of_a_task or file.stem.startswith("format"), (file, comparison.lineno)
+            assert not is_of_a_task or file.stem.startswith(("format", "table")), (file, comparison.lineno)

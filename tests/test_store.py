@@ -14,7 +14,7 @@ import yaml
 from helpers import ROOT, SMALL, TINY, assert_same_weights, contents, stopping_at
 
 from spinbayes import cli
-from spinbayes.api import UserError, load_run
+from spinbayes.api import MLP, UserError, load_run
 from spinbayes.cli.config import build
 from spinbayes.data import ising2d
 from spinbayes.shipped import options_by_group
@@ -53,6 +53,16 @@ def test_stored_runs_open_and_predict_the_same(commands, run):
     assert 'class="warning">This run is unfinished' not in (found / "report.html").read_text("utf-8")
     assert load_run(run).model.n_data == json.loads((run / "run.json").read_text())["problem"]["n_train"]
     assert contents(run) == before
+
+
+@pytest.mark.parametrize("run", [run for run in STORED if (run / "raw.csv").exists()], ids=label)
+def test_stored_runs_preprocess_raw_inputs_as_they_did(run):
+    """The file has the raw inputs, and a last column with what was predicted for them."""
+    raw, method = pd.read_csv(run / "raw.csv"), load_run(run)
+    expected = raw.pop("predicted")
+    inputs = raw.to_numpy().reshape(len(raw), 6, 6) if run.name == "images" else raw
+    found = method.predict(inputs, 2_000).mean.reshape(len(raw), -1)[:, -1]
+    np.testing.assert_allclose(found, expected, rtol=0.02, atol=0.02)
 
 
 def test_every_format_and_method_has_a_stored_run():
@@ -97,6 +107,19 @@ def test_a_format_1_run_of_a_users_own_class_needs_trust(commands):
     with pytest.raises(UserError, match=r"trust=\[spinbayes.api.Normal\]"):
         load_run(run)
     assert load_run(run, trust=["spinbayes.api.Normal"]).model.prior.scale == 1
+
+
+def frozen_mlp(input_shape, n_classes, **options):
+    return MLP(input_shape, n_classes, **options).requires_grad_(False)
+
+
+def test_the_frozen_layers_of_a_format_2_run_are_random_as_they_were(commands):
+    run = shutil.copytree(source := ROOT / "tests/stored_runs/2/svi", commands.tmp_path / "copy")
+    (run / "config.yaml").write_text(
+        (run / "config.yaml").read_text().replace("_option_: mlp", "_target_: test_store.frozen_mlp")
+    )
+    found = load_run(run, trust=["test_store.frozen_mlp"]).marginals()
+    np.testing.assert_array_equal(found, load_run(source).marginals())
 
 
 def test_a_crash_while_upgrading_a_folder_leaves_it_whole(commands):

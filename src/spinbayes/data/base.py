@@ -106,6 +106,7 @@ class Data(lightning.LightningDataModule):
     n_classes = 0
     held_out: tuple[str, ...] = ("test",)  # the splits that a run is scored on
     notes: Sequence[str] = ()  # what the user should know of how the data were read
+    row_names: Sequence[str] = ()  # the files behind `Split.rows`, where each row is one
     keeps_held_out = False  # whether the run folder keeps the held-out splits, since they cannot be made again
     encoding: AnyEncoding | None = None  # from raw inputs to those in the splits; None leaves that to the task
     label_advice = "Swap them."  # for labels that look reversed

@@ -19,5 +19,7 @@ def migrate_config(config: Node, problem: Problem) -> None:
     option, arguments = _LIKELIHOODS.get(problem.task, _CATEGORICAL)
     config["likelihood"] = {"_option_": option} | {name: config["likelihood"][name] for name in arguments}
     config["kernels"] = True
+    if "_target_" in config["net"]:  # a user's own, whose frozen layers were made random like the rest
+        config["random_frozen_layers"] = True
     if "svi" in (config["method"].get("_option_"), (config["method"].get("member") or {}).get("_option_")):
         config["guide"] = {"_option_": _GUIDES.get(problem.task, "mean_field")}

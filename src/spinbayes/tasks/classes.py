@@ -39,6 +39,9 @@ class Classes(Task):
         results.seconds["predict"] = time.perf_counter() - start
         with_foreign = predicted | ({"ood": predict(foreign)} if foreign else {})
         class_report.report_scores(results, with_foreign, data.encoding.classes if data.encoding else ())
+        if data.row_names:
+            table = results.tables["predictions"]
+            table["file"] = table["row"].map(dict(enumerate(data.row_names))).where(table["split"] != "ood")
         self.report_physics(results, predicted, data)
         for name, own in predicted.items():
             class_report.draw_panels(results, name, own, names)

@@ -77,6 +77,11 @@ def build_method(config: DictConfig, problem: Problem) -> Method:
     torch.manual_seed(config.seed)
     task = task_for(problem)
     net, prior = build(config, "net", **task.net_arguments()), build(config, "prior")
+    if config.get("random_frozen_layers"):  # as in formats 1 and 2
+        for layer in net.modules():
+            if any(own.ndim > 1 for own in layer.parameters(recurse=False)):
+                for parameter in layer.parameters(recurse=False):
+                    parameter.requires_grad_()
     prior.scale = prior.scale or task.prior_scale()
     likelihood = build(config, "likelihood", **task.likelihood_arguments())
     model = BayesianModel(net, prior, likelihood, problem.input_shape, problem.n_train, config.random_biases)
