@@ -10,10 +10,12 @@ from helpers import Given, fit, pair_features
 from scipy import special, stats
 from torch import nn
 
+from spinbayes.bayes.guides import Whitened
 from spinbayes.bayes.likelihoods import Categorical, Gaussian
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
 from spinbayes.data.plane import Blobs
+from spinbayes.errors import UserError
 from spinbayes.methods.ensemble import Ensemble
 from spinbayes.methods.exact import Exact
 from spinbayes.methods.gibbs import Gibbs
@@ -36,7 +38,7 @@ NEURON = {
     [
         (Exact, -1),
         (partial(Gibbs, thin=4), -1),
-        (partial(SVI, particles=4, scale_learning_rate=0.01), 400),
+        (partial(SVI, particles=4, scale_learning_rate=0.01, guide=Whitened), 400),
         (partial(LaplaceApproximation, learning_rate=0.05), 400),
         (partial(NUTS, chains=1, draws=700, warm_up=100), -1),
     ],
@@ -61,6 +63,13 @@ def test_every_posterior_matches_a_known_gaussian(make, steps):
     np.testing.assert_allclose(np.corrcoef(draws.T), covariance / np.outer(sd, sd), atol=0.15)
     assert covariance[0, 1] / sd[0] / sd[1] < -0.4
     assert method.draws(torch.tensor(spins), 5).shape == (5, 24, 1)
+
+
+def test_couplings_refuse_a_mean_field_guide_and_networks_a_whitened_one():
+    with pytest.raises(UserError, match="Use Whitened"):
+        SVI(BayesianModel(LinearIsing((3,)), Normal(2.0), Gaussian(1.0), (3,), 24))
+    with pytest.raises(UserError, match="linear in the couplings"):
+        SVI(BayesianModel(nn.Linear(3, 1), Normal(2.0), Gaussian(1.0), (3,), 24), guide=Whitened)
 
 
 @pytest.mark.parametrize("n_train", NEURON)

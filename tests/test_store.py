@@ -199,7 +199,7 @@ def test_evaluation_says_when_the_held_out_data_are_others(commands, monkeypatch
     commands.evaluate(run, "data.n_test=12")
     commands.evaluate(ROOT / "tests/stored_runs/2/files")
     assert "not the ones" not in capsys.readouterr().out
-    monkeypatch.setattr(ising2d, "simulate", lambda *args, real=ising2d.simulate: -real(*args))
+    monkeypatch.setattr(ising2d, "cached_chains", lambda *args, real=ising2d.cached_chains: -real(*args))
     commands.evaluate(run)
     assert "not the ones" in capsys.readouterr().out
 

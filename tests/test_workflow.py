@@ -206,7 +206,7 @@ def test_ddp_follows_one_process_and_writes_one_run(tmp_path):
 def test_each_rank_and_step_gets_its_own_noise():
     from types import SimpleNamespace
 
-    from spinbayes.cli.training.callbacks import SeedEachStep
+    from spinbayes.methods.seeding import SeedEachStep
 
     def noise(step, rank):
         SeedEachStep(0).on_train_batch_start(SimpleNamespace(global_step=step, global_rank=rank), torch.zeros(1))

@@ -38,4 +38,4 @@ def unmet(needy: Iterable[Any], parts: Iterable[Any]) -> list[tuple[Any, Capabil
 def require_met(needy: Any, *parts: Any) -> None:
     for _, need in unmet([needy], parts):
         given = ", ".join(type(part).__name__ for part in parts)
-        raise UserError(f"{getattr(needy, '__name__', type(needy).__name__)} needs {need.value}, and was given {given}")
+        raise UserError(f"{type(needy).__name__} needs {need.value}, and was given {given}")

@@ -16,8 +16,9 @@ from spinbayes.bayes.guides import Guide, Link, MeanField, Whitened
 from spinbayes.bayes.model import BayesianModel, Predict
 from spinbayes.bayes.network import evaluating
 from spinbayes.bayes.starts import NearPrior, Start
-from spinbayes.capabilities import Capability, require_met
+from spinbayes.capabilities import Capability, require_met, unmet
 from spinbayes.data.base import Split
+from spinbayes.errors import UserError
 from spinbayes.intervals import Marginals
 from spinbayes.methods.descent import Descent, Schedule, Terms, full_precision
 from spinbayes.methods.regression import Regression
@@ -67,8 +68,10 @@ class SVI(Descent):
         super().__init__(model, learning_rate, schedule)
         self.particles, self.scale_learning_rate = particles, scale_learning_rate
         self.kl_weight, self.kl_warm_up = kl_weight, kl_warm_up
-        require_met(getattr(guide, "func", guide), self, model.network.module)
         self.posterior = guide(self.model, start, link)
+        require_met(self.posterior, self, net := model.network.module)
+        if (net, Capability.WEIGHT_INTERVALS) in unmet([net], [self.posterior]):
+            raise UserError("couplings are correlated, and this guide's intervals would be too narrow. Use Whitened.")
         self.estimator = Estimator(estimator, self.model.network, model.input_shape)
         if isinstance(self.posterior, Whitened):
             self.model.likelihood.register_parameter("log_sd", None)  # the closed form gives the noise

@@ -28,7 +28,7 @@ class LinearIsing(nn.Module):
     [[-1.5], [-0.5]]
     """
 
-    requires = (Capability.SPIN_DATA,)
+    requires = (Capability.SPIN_DATA, Capability.WEIGHT_INTERVALS)
     provides = (Capability.ISING_NET,)
     pairs: Tensor  # [2, pair]
     mean_features: Tensor  # [weight]
