@@ -4,20 +4,16 @@ import os
 if "PYTEST_XDIST_WORKER" in os.environ:  # a thread that spins while it waits would take another worker's core
     os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_THREAD_TIMEOUT="4")
 
-import inspect
 import signal
 import sys
-from functools import wraps
 from itertools import count
 from pathlib import Path
 
-import joblib
 import pytest
+import shortcuts
 from hypothesis import settings
-from matplotlib.figure import Figure
 
 from spinbayes import cli
-from spinbayes.tasks import registry, results  # noqa: F401  # the first imports every task
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -87,32 +83,9 @@ def drawing_commands(tmp_path, monkeypatch):
     return Commands(tmp_path, monkeypatch)
 
 
-def once_for_each_input(draw):
-    seen = set()
-
-    @wraps(draw)
-    def build(*arguments, **options):
-        if (key := joblib.hash((arguments, options))) not in seen:
-            draw(*arguments, **options)
-            seen.add(key)
-
-    return build
-
-
-# Each place where a report calls for a figure.
-FIGURES = [
-    (module, name, once_for_each_input(draw))
-    for path, module in list(sys.modules.items())
-    if path.startswith(("spinbayes.tasks.", "spinbayes.methods."))
-    for name, draw in inspect.getmembers(module, inspect.isfunction)
-    if draw.__module__.startswith("spinbayes.figures.") and inspect.signature(draw).return_annotation is Figure
-]
-
-
 @pytest.fixture
 def commands(drawing_commands, monkeypatch):
-    """Figures are most of a tiny run's time. So none is rendered, and none is built twice from the same values."""
-    monkeypatch.setattr(results, "to_png", lambda figure: b"")
-    for module, name, build in FIGURES:
-        monkeypatch.setattr(module, name, build)
+    """No figure is rendered, and none is built twice from the same values."""
+    for owner, name, replacement in shortcuts.REPLACEMENTS:
+        monkeypatch.setattr(owner, name, replacement)
     return drawing_commands
