@@ -61,7 +61,10 @@ class Split:
         return len(self.inputs)
 
     def __getitem__(self, index: Tensor | slice) -> Split:
-        return Split(**{name: column[index] for name, column in vars(self).items() if column is not None})
+        columns = {name: column for name, column in vars(self).items() if column is not None}
+        if isinstance(index, Tensor) and index.dtype == torch.long:  # quicker than indexing, which shows in a step
+            return Split(**{name: column.index_select(0, index) for name, column in columns.items()})
+        return Split(**{name: column[index] for name, column in columns.items()})
 
     def digest(self) -> str:
         """Floats count to single precision, since another machine may round a simulation's last digits differently."""
