@@ -165,11 +165,15 @@ class Data(lightning.LightningDataModule):
         targets = train.targets if train.targets.is_floating_point() else train.targets.double()
         return replace(problem, target_sd=float(targets.std()), target_mean=float(targets.mean()))
 
+    @property
+    def has_validation(self) -> bool:
+        return True
+
     def train_dataloader(self) -> ShuffledBatches:
         return ShuffledBatches(self)
 
-    def val_dataloader(self) -> WholeSplit:
-        return WholeSplit(self.split("val"))
+    def val_dataloader(self) -> WholeSplit | list[Batch]:
+        return WholeSplit(self.split("val")) if self.has_validation else []
 
 
 class WholeSplit:

@@ -71,6 +71,10 @@ class Files(Data):
         return self.collections[-1]
 
     @property
+    def has_validation(self) -> bool:
+        return "val" in self.rows
+
+    @property
     def held_out(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(name for name in ("test", "critical") if len(self.rows.get(name, ())))
 

@@ -87,5 +87,9 @@ class Ising1D(Data):
             return Problem(self.task, self.source.truth.fields.shape, self.sizes["train"], has_fields=self.has_fields)
         return super().problem
 
+    @property
+    def has_validation(self) -> bool:
+        return False
+
     def load(self, name: str) -> Split:
         return self.source.simulate(name, self.sizes[name], np.random.default_rng([self.seed, *name.encode()]))
