@@ -9,6 +9,7 @@ import torch
 from helpers import ROOT, SMALL, fit
 from hypothesis import given
 from hypothesis import strategies as st
+from pyro import poutine
 from scipy import stats
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -39,6 +40,12 @@ def test_a_column_of_targets_and_an_unknown_noise_under_a_plain_trainer(make):
     assert slope.mean[1] == pytest.approx(exact.slope, abs=exact.stderr)
     assert slope.sd[1] == pytest.approx(exact.stderr, rel=0.3)
     assert method.predict(X).noise_sd.item() == pytest.approx(np.std(Y - exact.slope * X - exact.intercept), rel=0.05)
+
+
+def test_the_pyro_program_itself_takes_a_column_of_targets():
+    trace = poutine.trace(line(Gaussian(1.0))).get_trace(torch.tensor(X), torch.tensor(Y))
+    trace.compute_log_prob()
+    assert trace.nodes["targets"]["log_prob"].shape == (len(X),)
 
 
 def test_an_ensemble_of_laplace_approximations_has_their_curvature():

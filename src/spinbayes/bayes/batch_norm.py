@@ -4,6 +4,7 @@ Running statistics average over many draws of the weights, and fit none of them.
 own, measured on training inputs. A prediction then depends on no other input of the same call.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -37,7 +38,7 @@ class BatchStatistics(nn.Module):
         return cls() if _trained_norms(module) else None
 
     def remember(self, inputs: Tensor) -> None:
-        latest = inputs.detach()[torch.randperm(len(inputs))[:KEPT_INPUTS]]
+        latest = inputs.detach()[:: math.ceil(len(inputs) / KEPT_INPUTS)].clone()  # a whole data set may be sorted
         if self.inputs is not None and self.inputs.shape[1:] == latest.shape[1:]:
             latest = torch.cat([latest, self.inputs[: KEPT_INPUTS - len(latest)].to(latest)])
         self.inputs = latest

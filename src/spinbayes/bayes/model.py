@@ -106,6 +106,8 @@ class BayesianModel(nn.Module):
         """The Pyro program, for a batch that stands for all the data. `predict` may replace the plain network."""
         weights = pyro.sample("weights", self.weight_prior()).to(self.prior_scale.dtype)  # NUTS may widen it
         outputs = (predict or self.network)(weights, inputs).to(weights.dtype)  # autocast may have halved it
+        if targets is not None and targets.shape[1:] == (1,):  # a column would be broadcast against the batch
+            targets = self.likelihood.as_targets(targets, self.n_outputs)
         with pyro.plate("data", self.n_data, subsample=inputs):
             pyro.sample("targets", self.likelihood(outputs), obs=targets)
         return outputs

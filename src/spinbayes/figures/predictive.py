@@ -50,7 +50,9 @@ def regression_check(
     stated = np.linspace(0, 1, 101)
     chance = ndtri(0.975) * np.sqrt(stated * (1 - stated) / len(below))
     held = np.searchsorted(np.sort(np.abs(2 * below - 1)), stated, side="right") / len(below)
-    right.fill_between(stated, stated - chance, stated + chance, color=GREY, alpha=0.2, linewidth=0, label="by chance")
+    right.fill_between(
+        stated, stated - chance, stated + chance, color=GREY, alpha=0.2, linewidth=0, label="if calibrated"
+    )
     right.plot(stated, held, color=BLUE, label="measured")
     right.set(xlabel="an interval's stated probability", ylabel="share of targets inside", title="Coverage")
     right.set(xlim=(0, 1), ylim=(0, 1))

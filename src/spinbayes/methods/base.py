@@ -129,6 +129,7 @@ class Method(lightning.LightningModule):
             seed_torch(self.device, seed)
             inputs = in_order(inputs, self.columns)
             data, sample = fitting.training_data(self.model, inputs, targets, batch_size or self.batch_size, seed)
+            self.encoding.check(sample[0])
             fitting.check_scales(self.model, *sample)
             if isinstance(self.encoding, Numbers):
                 self.encoding = Numbers(shape=self.model.input_shape, rms=fitting.rms(sample[0]))

@@ -130,6 +130,8 @@ class NUTS(Chains):
         self.monitored_inputs.copy_(inputs[torch.linspace(0, len(inputs) - 1, MONITORED_INPUTS).long()])
         n_chains, length = len(self.chains), self.warm_up + self.chains.shape[1]
         seed, earlier = int(seeded_generator().integers(2**62)), self.progress
+        if not earlier:
+            self.divergences.zero_()
         with evaluating(self), pyro.validation_enabled(False):
             for done in range(earlier["done"] if earlier else 0, n_chains * length):
                 chain, step = divmod(done, length)
