@@ -112,7 +112,7 @@ def test_every_option_composes():
         "ising1d linear student_t svi",
         "ising1d linear ard gibbs",
         "snapshots linear normal sandwich",
-        "table mlp normal nuts",
+        "table mlp hierarchical nuts",
     ],
 )
 def test_a_method_reloads_and_predicts_the_same(commands, options_for, combination):

@@ -149,4 +149,4 @@ class HierarchicalDensity(Density):
 
     def _of_squares(self, squares: Tensor) -> Tensor:
         sums = torch.stack([part.sum(dim=-1) for part in squares.split(self.sizes, dim=-1)], dim=-1)
-        return self.log_peak - (sums / (2 * self.rates)).log1p() @ self.powers
+        return self.log_peak - (sums / (2 * self.rates)).log1p() @ self.powers.to(sums)  # NUTS may run in float64
