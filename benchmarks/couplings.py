@@ -16,14 +16,14 @@ from workers import print_table
 from spinbayes.bayes import priors
 from spinbayes.bayes.likelihoods import Gaussian
 from spinbayes.bayes.model import BayesianModel
-from spinbayes.cli.output.console import silence_libraries
 from spinbayes.couplings.regression import pair_features
 from spinbayes.data.ising1d import Ising1D
 from spinbayes.methods.exact import Exact
+from spinbayes.methods.fitting import silence_lightning
 from spinbayes.methods.gibbs import Gibbs
 from spinbayes.nets.hamiltonian import LinearIsing
 
-silence_libraries()
+silence_lightning()
 NET = LinearIsing((40,), fields=False)
 FRESH = """
 import sys, numpy as np

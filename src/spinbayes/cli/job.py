@@ -16,10 +16,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from spinbayes.cli import slurm
 from spinbayes.cli.config.overrides import typed_overrides
-from spinbayes.cli.output.console import print_results, silence_libraries
+from spinbayes.cli.output.console import print_results
 from spinbayes.cli.output.sweep import record_job
 from spinbayes.cli.training.process import tune_process
 from spinbayes.errors import UserError, one_line
+from spinbayes.methods.fitting import silence_lightning
 from spinbayes.signals import raising_stopped
 from spinbayes.store.folder import RunFolder
 from spinbayes.tasks.results import Results
@@ -49,7 +50,7 @@ def command_line(script: str) -> list[str]:
 
 def run_job(command: Command, config: DictConfig) -> float | None:
     """In a sweep a failure is recorded and the rest go on, and the validation NLL is returned for a search."""
-    silence_libraries()
+    silence_lightning()
     tune_process()
     if in_sweep():
         if "SUBMITIT_EXECUTOR" in os.environ and slurm.task():  # submitit runs the job in each task that it was given

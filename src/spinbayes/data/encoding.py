@@ -17,6 +17,7 @@ from spinbayes.data.columns import Column, Numeric
 from spinbayes.data.pixels import from_pillow, read_image, resized, with_channels
 from spinbayes.errors import UserError, one_line
 from spinbayes.limits import require_memory
+from spinbayes.reading.given import as_array
 from spinbayes.reading.tables import Cells, listed, plain, read_cells
 
 FAR_OFF = 50  # times the size of the training inputs
@@ -25,13 +26,7 @@ FAR_OFF = 50  # times the size of the training inputs
 def as_tensor(values: Any, what: str) -> Tensor:
     """From a tensor, an array, a list or a DataFrame of finite numbers."""
     if not isinstance(values, Tensor):
-        try:
-            array = np.asarray(values)
-            if array.dtype == object:  # as a DataFrame of mixed types gives
-                array = array.astype(float)
-            values = torch.from_numpy(np.require(array, requirements=["C", "W"]))
-        except (TypeError, ValueError) as error:
-            raise UserError(f"the {what} must be an array of numbers: {one_line(error).split('. ')[0]}") from error
+        values = torch.from_numpy(np.require(as_array(values, what), requirements=["C", "W"]))
     if not values.ndim or not len(values):
         raise UserError(f"the {what} must have at least one row, and have shape {tuple(values.shape)}")
     if values.is_floating_point() and not (finite := values.isfinite()).all():

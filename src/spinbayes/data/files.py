@@ -1,6 +1,6 @@
 """The user's own spin configurations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -85,10 +85,10 @@ class Files(Data):
     def resolved_options(self) -> dict[str, Any]:
         return {"batch_size": self.batch_size}
 
-    def digests(self, *args: Any) -> dict[str, str]:
+    def digests(self, names: Iterable[str]) -> dict[str, str]:
         """Also of every size and every value that was read, exactly. How the files spell them does not count."""
         arrays = (array for states in self.collections for array in (states.bits, *states.values.values()))
-        return super().digests(*args) | {"files": digest(arrays)}
+        return super().digests(names) | {"files": digest(arrays)}
 
     def groups(self) -> Iterator[Group]:
         """Of the size that the splits come from."""

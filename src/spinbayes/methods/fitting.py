@@ -4,7 +4,7 @@ import logging
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from spinbayes.methods.seeding import SeedEachStep
 TARGET_RANGE = (1 / 300, 10)
 PRIOR_DRAWS, PROBED_ROWS = 24, 256
 LIBRARIES = (str(Path(__file__).parents[1]), str(Path(pydantic.__file__).parent))  # a warning points past these
+_LIGHTNING_LOGGERS = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
 
 
 def training_data(
@@ -102,19 +103,21 @@ def _require_reachable(model: BayesianModel, likelihood: AdditiveNoise, targets:
         )
 
 
+def silence_lightning() -> None:
+    """Its tips and its advice on data loaders do not apply here."""
+    for logger in _LIGHTNING_LOGGERS:
+        logger.setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module=r"lightning(_utilities)?\b")
+
+
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Lightning's tips and its advice on data loaders do not apply here."""
-    loggers = {logger: logger.level for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"lightning(_utilities)?\b")
-        try:
-            for logger in loggers:
-                logger.setLevel(logging.ERROR)
-            yield
-        finally:
-            for logger, level in loggers.items():
-                logger.setLevel(level)
+    """A library leaves its caller's logging and warnings as they were."""
+    with warnings.catch_warnings(), ExitStack() as levels:
+        for logger in _LIGHTNING_LOGGERS:
+            levels.callback(logger.setLevel, logger.level)
+        silence_lightning()
+        yield
 
 
 def run_trainer(method: LightningModule, data: Arrays | DataLoader, seed: int, options: dict[str, Any]) -> None:

@@ -32,7 +32,7 @@ class Task:
 
     def target_shape(self) -> tuple[int, ...]:
         """Of one row's."""
-        return self.problem.input_shape if Capability.PSEUDOLIKELIHOOD in self.requires else ()
+        return ()
 
     def prior_scale(self) -> float | None:
         """For a prior that names none. None leaves it to the fan-in rule."""

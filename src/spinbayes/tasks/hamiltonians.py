@@ -106,6 +106,9 @@ class FromSnapshots(_Couplings):
     local_fields = True
     symbol = REDUCED_COUPLING
 
+    def target_shape(self) -> tuple[int, ...]:
+        return self.problem.input_shape
+
     def prior_scale(self) -> float:
         return default_scale(None)
 

@@ -1,8 +1,6 @@
 """What the terminal shows."""
 
-import logging
 import shlex
-import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -27,13 +25,6 @@ _DETAIL = (
     "val/accuracy",
     "val/coverage",
 )
-
-
-def silence_libraries() -> None:
-    """Lightning's tips and its advice on data loaders do not apply here."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module=r"lightning(_utilities)?\b")
 
 
 def pasteable(path: Path) -> str:
