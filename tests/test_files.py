@@ -153,16 +153,16 @@ def changed(row, column, value):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (lines(FLAT)[:-8], "line 12: .* values, where line 1 has 25"),
+        (lines(FLAT)[:-8], "line 12: .* cells, where line 1 has 25"),
         (lines(changed(4, 2, 0)), "line 5, column2: 0 is not a spin"),
-        (lines(changed(4, 2, "nan")), "line 5, column2: nan is not a spin"),
-        (lines(changed(0, 2, "l")), "line 1, column 2: 'l' is not a plain number"),
-        (lines(changed(3, 2, ""), ","), "line 4, column 2: the value is missing"),
+        (lines(changed(4, 2, "nan")), "missing values .* line 5, column2"),
+        (lines(changed(0, 2, "l")), "line 1, column2: l is not a spin"),
+        (lines(changed(3, 2, ""), ","), "missing values .* line 4, column2"),
         ("01x010101\n010101010\n", "line 1"),
-        (lines(FLAT[:, :24]), "not L × L"),
+        (lines(FLAT[:, :11]), "not L × L"),
         (lines(np.ones((16, 16), int)), "data.size=16 or data.size=4"),
         (FRAME.rename(columns={"E": "label"}).assign(label=1).to_csv(index=False), "data.labels=label"),
-        ("", "no rows of numbers"),
+        ("", "is empty"),
     ],
 )
 def test_faulty_text_is_refused_with_its_place(text, message):
@@ -174,10 +174,10 @@ def test_faulty_text_is_refused_with_its_place(text, message):
     ("option", "text", "message"),
     [
         ("energies", "1.5\n" * 11, "11 energies for 12 states"),
-        ("energies", "1.5\n" * 7 + "inf\n" * 5, "row 7 .*finite"),
+        ("energies", "1.5\n" * 7 + "inf\n" * 5, "line 8, .*finite"),
         ("energies", "1,5\n" * 12, "decimal marks"),
         ("energies", "".join(f"{k},5\n" for k in range(12)), "decimal marks"),
-        ("labels", "1\n2\n" * 6, "row 1 .*0 .ordered."),
+        ("labels", "1\n2\n2\n3\n" * 3, "two labels.* has 1, 2, 3"),
         ("temperatures", "-1\n" * 12, "positive temperature"),
     ],
 )

@@ -25,6 +25,7 @@ from spinbayes.convergence import judge_chains
 from spinbayes.data.images import FILES, Images
 from spinbayes.gathering import concatenated
 from spinbayes.reading.collection import read_collections
+from spinbayes.reading.layout import Layout
 
 GB = 2**30
 
@@ -83,11 +84,11 @@ def test_small_files_that_unpack_to_too_much_are_refused(tmp_path, monkeypatch):
     np.savez_compressed(tmp_path / "rows.npz", np.zeros((2**20, 32), np.int8))
     for name in ("rows.gz", "rows.npz"):
         with pytest.raises(UserError, match="would need about"):
-            read_collections(str(tmp_path / name), {})
+            read_collections(str(tmp_path / name), Layout())
     monkeypatch.undo()
     (tmp_path / "line.gz").write_bytes(gzip.compress(b"0 " * 2**23) * 8)
     with pytest.raises(UserError, match="a line of over"):
-        read_collections(str(tmp_path / "line.gz"), {})
+        read_collections(str(tmp_path / "line.gz"), Layout())
 
 
 @given(st.integers(1, 4 * MAX_KEPT_DRAWS))

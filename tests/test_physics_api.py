@@ -180,7 +180,8 @@ def test_chains_that_are_too_short_say_so():
 def test_predictions_refuse_other_spins():
     frame = pd.DataFrame(SPINS, columns=list("abcd"))
     fit = fit_couplings(frame, ENERGIES)
-    for spins, message in [(frame[list("bacd")], "in that order"), (SPINS[:, :3], "states of 4 spins")]:
+    np.testing.assert_array_equal(fit.predict(frame[list("bacd")]).mean, fit.predict(frame).mean)
+    for spins, message in [(frame[list("bcd")], "lacks 'a'"), (SPINS[:, :3], "states of 4 spins")]:
         with pytest.raises(UserError, match=message):
             fit.predict(spins)
     with pytest.raises(UserError, match="no energies"):
@@ -213,7 +214,7 @@ def test_files_and_arrays_give_the_same_snapshots_without_torch(tmp_path, monkey
     energies = {size: np.arange(7) * size for size in spins}
     for snapshots in [read_snapshots(tmp_path, energies="E"), Snapshots(spins, 2.5, energies)]:
         np.testing.assert_equal([snapshots.spins, snapshots.energies, snapshots.labels], [spins, energies, {}])
-        assert repr(snapshots) == "14 snapshots of 3 × 3, 5 × 5 spins at T = 2.5, with energies"
+        assert repr(snapshots).split("\n")[0] == "14 snapshots of 3 × 3, 5 × 5 spins at T = 2.5, with energies"
     program = """
 import sys
 from spinbayes.tasks.couplings import fit_couplings
@@ -231,7 +232,7 @@ def test_states_with_no_lattice_stay_flat_and_errors_name_arguments(tmp_path):
     assert snapshots.spins[6].shape == (200, 6)
     assert isinstance(snapshots.plot(), Figure)
     np.savetxt(tmp_path / "either.txt", np.ones((16, 16)))
-    with pytest.raises(UserError, match="with size=16 or size=4"):
+    with pytest.raises(UserError, match=" size=16 or size=4"):
         read_snapshots(tmp_path / "either.txt")
     assert read_snapshots(tmp_path / "either.txt", square=False).sizes == [16]
 

@@ -22,7 +22,7 @@ from spinbayes.data.plane import Blobs, Moons
 from spinbayes.data.splitting import split_rows
 from spinbayes.data.table import Table
 from spinbayes.errors import UserError
-from spinbayes.reading import tables
+from spinbayes.reading import cells as tables
 
 SPLITS = ("train", "val", "test")
 

@@ -6,7 +6,7 @@ defaults:
 
 data:
   _target_: spinbayes.data.table.Table
-  path: ???  # a CSV file, or one with tabs, semicolons, bars or spaces
+  path: ???  # a text file, an xlsx workbook or a Parquet file
   target: null  # the column to predict
   task: null  # classes or regression; null means classes for text and for at most 20 distinct integers
   ignore: []  # columns that are to be left out
@@ -16,6 +16,7 @@ data:
   na_values: []  # further words or numbers that mark a missing value
   decimal: null  # point or comma, where the numbers leave it open
   charset: utf-8
+  sheet: null  # of a workbook that has several tables
   test_share: 0.2
   val_share: 0.1
   batch_size: 512

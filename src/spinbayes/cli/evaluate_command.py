@@ -14,6 +14,7 @@ from spinbayes.cli.config.build import build, foreign_inputs, stored_form
 from spinbayes.cli.config.checks import check_settings
 from spinbayes.cli.config.overrides import typed_overrides
 from spinbayes.cli.job import command_line, in_sweep, output_folder
+from spinbayes.cli.output.console import print_lines
 from spinbayes.cli.output.report import publish
 from spinbayes.cli.reopen import load_method, reopen_config
 from spinbayes.cli.training.process import use_threads
@@ -47,6 +48,7 @@ def evaluate_command(asked: DictConfig) -> tuple[Results, RunFolder]:
     method.to(_device(method, config.trainer.accelerator))
     with ending_at_once(), blaming(run.path, "cannot be evaluated on these data"):
         data = _data(run, config, asked, trained)
+        print_lines(data.notes)
         _check_fit(data, trained.problem, method.model.network.any_size)
         foreign = foreign_inputs(config, trained.problem)
     inputs = {name: data.split(name).digest() for name in data.held_out}

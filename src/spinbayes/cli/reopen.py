@@ -48,7 +48,9 @@ def load_run(folder: str | Path, trust: Sequence[str] = ()) -> Method:
 
 
 def _encoding(record: Record, config: DictConfig, method: Method) -> Encoding:
-    """The record has none for spins, in formats 1 and 2, or for a user's own data set that sets none."""
+    """The record has none for simulated spins, in formats 1 and 2, or for a user's own data set that sets none."""
+    if isinstance(record.encoding, Spins):
+        return record.encoding.model_copy(update={"any_size": method.model.network.any_size})
     if record.encoding or config.data._target_ not in shipped_classes("data").values():
         return record.encoding or method.encoding
     if task_for(record.problem).takes_spins:

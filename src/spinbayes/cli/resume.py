@@ -16,7 +16,10 @@ from spinbayes.store.folder import Record, RunFolder
 from spinbayes.store.held_out import Stored
 
 # Where the data lie may change, since their content is checked.
-_PLACES = ("data.root", "data.path", "data.labels", "data.temperatures", "data.energies", "ood.root")
+_PLACES = (
+    "ood.root",
+    *(f"data.{key}" for key in ("root", "path", "labels", "temperatures", "energies", "control", "counts")),
+)
 _LENGTHS = {"trainer.max_steps": -1, "trainer.max_epochs": None}
 
 

@@ -16,7 +16,7 @@ from spinbayes.cli.config.checks import check_settings
 from spinbayes.cli.config.compatibility import add_parts_of_task, check_combination
 from spinbayes.cli.config.defaults import resolve_defaults
 from spinbayes.cli.job import command_line, in_sweep, output_folder
-from spinbayes.cli.output.console import pasteable
+from spinbayes.cli.output.console import pasteable, print_lines
 from spinbayes.cli.output.report import publish
 from spinbayes.cli.reopen import unfinished
 from spinbayes.cli.training.fit import Fit
@@ -100,12 +100,15 @@ def _build(config: DictConfig, processes: Processes) -> _Parts:
     """Whatever can be refused is refused before the data are simulated, and every value used ends up in `config`."""
     study = build(config, "study") if config.get("study") else None
     data: Data = build(config, "data", several_sizes=study is not None, evaluating=False)
+    print_lines(data.notes if processes.is_main else ())
     add_parts_of_task(config, data.task)
     check_combination(config, data.task)
     method = build_method(config, data.problem)
     check_trainer(config, method, processes)
+    task_for(data.problem).check(method, data)
     if study:
         study.check(method, data)
+    print_lines(data.warnings() if processes.is_main else (), "Warning: ")
     foreign = foreign_inputs(config, data.problem)
     fitted_to = ("train", "val") if task_for(data.problem).validates else ("train",)
     inputs = data.digests([*fitted_to, *data.held_out]) | ({"ood": foreign.digest()} if foreign else {})

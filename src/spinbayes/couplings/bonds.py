@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spinbayes.couplings.sites import Sites
 from spinbayes.intervals import Marginals
 
 if TYPE_CHECKING:
@@ -19,14 +20,35 @@ def _frame(columns: dict[str, np.ndarray]) -> pd.DataFrame:
 
 
 class CouplingTables:
-    """From the marginals of [weight] and, under a prior with a spike, the probability that each is not zero."""
+    """From the marginals of [weight] and, under a prior with a spike, the probability that each is not zero.
 
-    def __init__(self, n_spins: int, marginals: Marginals, inclusion: np.ndarray | None = None) -> None:
-        n_pairs = math.comb(n_spins, 2)
-        self.n_spins, self.ends = n_spins, dict(zip("ij", np.triu_indices(n_spins, 1), strict=True))
+    Its arrays are of the spins that vary. Its tables have every spin, with blanks for the constant ones.
+    """
+
+    def __init__(self, sites: Sites, marginals: Marginals, inclusion: np.ndarray | None = None) -> None:
+        varying = sites.varying
+        n_pairs = math.comb(len(varying), 2)
+        self.sites, self.n_spins = sites, sites.count
+        self.ends = {name: varying[end] for name, end in zip("ij", np.triu_indices(len(varying), 1), strict=True)}
         self.pairs = Marginals(*(values[:n_pairs] for values in marginals))
         self._fields = Marginals(*(values[n_pairs:] for values in marginals))
         self.probability = None if inclusion is None else inclusion[:n_pairs]
+
+    def of_all_pairs(self, values: np.ndarray) -> np.ndarray:
+        """From [fitted pair], with NaN for those of a constant spin."""
+        i, j = self.ends.values()
+        spread = np.full(math.comb(self.n_spins, 2), np.nan, np.result_type(values, np.float32))
+        spread[i * (2 * self.n_spins - i - 1) // 2 + j - i - 1] = values
+        return spread
+
+    def _with_names(self, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+        names = np.array(self.sites.names, object)
+        ends = {"name_i": "i", "name_j": "j"} if "j" in columns else {"name": "i"}
+        return _frame(columns | {name: names[columns[end]] for name, end in ends.items() if len(names)})
+
+    def _by_pair(self, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+        ends = dict(zip("ij", np.triu_indices(self.n_spins, 1), strict=True))
+        return self._with_names(ends | {name: self.of_all_pairs(values) for name, values in columns.items()})
 
     @property
     def claimed(self) -> np.ndarray:
@@ -37,13 +59,17 @@ class CouplingTables:
 
     @cached_property
     def couplings(self) -> pd.DataFrame:
-        """A row for each pair i < j: `i, j, mean, sd, low, high`."""
-        return _frame(self.ends | self.pairs._asdict())
+        """A row for each pair i < j: `i, j, mean, sd, low, high`, and `name_i, name_j` if the spins have names."""
+        return self._by_pair(self.pairs._asdict())
 
     @cached_property
     def fields(self) -> pd.DataFrame:
         """A row for each spin, or none if no fields were fitted: `i, mean, sd, low, high`."""
-        return _frame({"i": np.arange(len(self._fields.mean))} | self._fields._asdict())
+        spins = np.arange(self.n_spins if len(self._fields.mean) else 0)
+        blanks = [site - k for k, site in enumerate(sorted(self.sites.constant))] if len(spins) else []
+        return self._with_names(
+            {"i": spins} | {name: np.insert(own, blanks, np.nan) for name, own in self._fields._asdict().items()}
+        )
 
     @cached_property
     def bonds(self) -> pd.DataFrame:
@@ -54,7 +80,9 @@ class CouplingTables:
             clarity = np.abs(self.pairs.mean[rows]) / self.pairs.sd[rows]
         columns = {name: values[rows] for name, values in (self.ends | self.pairs._asdict()).items()}
         order = np.lexsort([-clarity, -np.nan_to_num(probability)])
-        return _frame({name: values[order] for name, values in (columns | {"probability": probability}).items()})
+        return self._with_names(
+            {name: values[order] for name, values in (columns | {"probability": probability}).items()}
+        )
 
     def by_name(self) -> dict[str, pd.DataFrame]:
         """The tables that a run writes."""
@@ -62,7 +90,7 @@ class CouplingTables:
         if len(self.fields):
             tables["fields"] = self.fields
         if self.probability is not None:
-            tables["inclusion"] = _frame(self.ends | {"probability": self.probability})
+            tables["inclusion"] = self._by_pair({"probability": self.probability})
         return tables
 
     def scores(self, truth: np.ndarray) -> dict[str, float]:

@@ -9,6 +9,11 @@ from spinbayes.couplings.posteriors import Posterior
 from spinbayes.couplings.regression import EnergyRegression, feature_chunks
 from spinbayes.intervals import Marginals
 
+UNEXPLAINED = (
+    "The couplings explain almost none of the energies, so the result means nothing. Check that the energies are in "
+    "the order of their states, and that there are enough states."
+)
+
 
 @dataclass(repr=False)
 class PredictedEnergies:
@@ -45,6 +50,11 @@ class Baseline:
         """From the posterior mean, [weight]."""
         intercept = float(self.mean_energy - weights @ self.mean_features)
         return {"noise/variance": self.noise_variance, "intercept/mean": intercept}
+
+    def warnings(self, energy_variance: float) -> list[str]:
+        if self.noise_variance < 0.8 * energy_variance:
+            return []
+        return [UNEXPLAINED]
 
     def with_noise(self, mean: np.ndarray, sd: np.ndarray) -> PredictedEnergies:
         """From the moments, [state], that the weights alone give."""

@@ -38,15 +38,6 @@ def gathered(batches: Iterable[Any]) -> Batch:
     return torch.cat(inputs), torch.cat(targets)
 
 
-def in_order(inputs: Any, columns: list[Any]) -> Any:
-    """A DataFrame's `columns`, found by their names. Anything else stays as it is."""
-    if not columns or not hasattr(inputs, "columns") or list(inputs.columns) == columns:
-        return inputs
-    if absent := [name for name in columns if name not in inputs.columns]:
-        raise UserError(f"expected the columns that were fitted to, and this table lacks {absent[0]!r}")
-    return inputs[columns]
-
-
 def inputs_of(source: Any) -> Any:
     """A DataLoader's inputs, without any targets. Anything else stays as it is."""
     if not isinstance(source, DataLoader):

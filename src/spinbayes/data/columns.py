@@ -8,7 +8,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
 from spinbayes.errors import UserError
-from spinbayes.reading.tables import Cells, listed
+from spinbayes.reading.cells import Cells
+from spinbayes.reading.words import listed
 
 FEW_CATEGORIES = 20  # so many are never taken for names or free text
 MANY_CATEGORIES = 100  # more need data.categorical
@@ -54,7 +55,7 @@ class Numeric(_Column):
 
     def encode(self, cells: Cells) -> np.ndarray:
         """[row, width]. A missing value becomes the mean."""
-        values = only_numbers(cells, self.name, "Correct it: this column held numbers in training.")
+        values = cells.only_numbers(self.name, "Correct it: this column held numbers in training.")
         standard = np.nan_to_num((values - self.mean) / (self.sd or 1))
         return np.column_stack([standard, np.isnan(values)])[:, [self.sd > 0, self.has_gaps]]
 
@@ -100,15 +101,6 @@ def positions(cells: Cells, name: str, known: tuple[str, ...]) -> np.ndarray:
             f"on, which had {listed(filter(None, known))}"
         )
     return found
-
-
-def only_numbers(cells: Cells, name: str, remedy: str) -> np.ndarray:
-    """[row], with NaN only where a value is missing."""
-    numbers = cells.numbers(name)
-    if (stray := np.isnan(numbers) & ~cells.is_missing(name)).any():
-        word = cells.frame[name].iloc[stray.argmax()]
-        raise UserError(f"{cells.where(stray, name)}: {word[:40]!r} is not a finite number. {remedy}")
-    return numbers
 
 
 def is_mostly(numbers: np.ndarray, missing: np.ndarray) -> bool:

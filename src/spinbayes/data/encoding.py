@@ -10,15 +10,27 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from torch import Tensor
 
+from spinbayes.couplings.sites import Sites
 from spinbayes.data.columns import Column, Numeric
 from spinbayes.data.pixels import from_pillow, read_image, resized, with_channels
 from spinbayes.errors import UserError, one_line
 from spinbayes.limits import require_memory
-from spinbayes.reading.given import as_array
-from spinbayes.reading.tables import Cells, listed, plain, read_cells
+from spinbayes.reading.cells import Cells, read_cells
+from spinbayes.reading.given import as_array, in_order
+from spinbayes.reading.layout import Dialect
+from spinbayes.reading.words import listed, plain
 
 FAR_OFF = 50  # times the size of the training inputs
 
@@ -84,21 +96,40 @@ class Numbers(Encoding):
 
 
 class Spins(Encoding):
-    """Spins as ±1, 0/1 or booleans. Lattices may have any size, for a network that allows it."""
+    """Spins as ±1, 0/1, booleans or the files' own `values`. Lattices may have any size, if the network allows it."""
 
     kind: Literal["spins"] = "spins"
     any_size: bool = False
+    names: tuple[str, ...] = ()  # of every spin, by which columns are matched
+    constant: dict[NonNegativeInt, Literal[-1, 1]] = {}  # spins that the network does not take
+    values: tuple[float, float] | None = None  # down and up
+
+    @model_validator(mode="after")
+    def _fits_its_shape(self) -> Self:
+        count = self.sites.count
+        if len(self.names) not in (0, count) or len(set(self.names)) < len(self.names):
+            raise ValueError("it needs a name of its own for each spin")
+        if self.constant and (len(self.shape) > 1 or max(self.constant) >= count):
+            raise ValueError("its constant spins are not among its spins")
+        return self
+
+    @property
+    def sites(self) -> Sites:
+        return Sites(math.prod(self.shape) + len(self.constant), self.names, dict(self.constant))
 
     def encode(self, raw: Any) -> Tensor:
+        if hasattr(raw, "columns") and not set(self.names).isdisjoint(map(str, raw.columns)):
+            raw = in_order(raw.rename(columns=str), list(self.names))
         spins = as_tensor(raw, "spins")
         if self.any_size and spins.ndim > 2:
             spins = with_shape(spins, (1, *spins.shape[-2:]))
         else:
-            spins = with_shape(spins, self.shape)
-        is_up, lowest = spins == 1, spins.min().item()
-        if not (is_up | (spins == (-1 if lowest < 0 else 0))).all():
-            raise UserError(f"expected spins of ±1 or of 0 and 1, and got values from {lowest:g} to {spins.max():g}")
-        return 2 * is_up.to(torch.int8) - 1
+            spins = with_shape(spins, (self.sites.count,) if self.constant else self.shape)
+        for down, up in filter(None, [self.values, (-1, 1), (0, 1)]):
+            numbers = spins if spins.is_floating_point() or (down, up) == (0, 1) else spins.int()
+            if ((is_up := numbers == up) | (numbers == down)).all():
+                return torch.from_numpy(self.sites.fitted((2 * is_up.to(torch.int8) - 1).cpu().numpy()))
+        raise UserError(f"expected spins of ±1 or of 0 and 1, and got values from {spins.min():g} to {spins.max():g}")
 
     def check(self, inputs: Tensor) -> None:
         if inputs.min() == 0 and inputs.max() >= 1 and (inputs == inputs.max()).logical_or(inputs == 0).all():
@@ -223,7 +254,7 @@ class Columns(Encoding):
         if isinstance(raw, Cells):
             return raw
         if isinstance(raw, str | PathLike):
-            return read_cells(Path(raw).expanduser(), self.names, missing=self.na_values)
+            return read_cells(Path(raw).expanduser(), self.names, Dialect(na_values=self.na_values))
         frame = self._frame(raw).rename(columns=lambda name: plain(str(name)))
         if not len(frame):
             raise UserError("the inputs must have at least one row")

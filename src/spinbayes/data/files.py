@@ -4,45 +4,51 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from spinbayes.couplings.sites import Sites
 from spinbayes.data.base import Data, Split, digest
-from spinbayes.data.measured import Group, groups_of, require_whole_model
+from spinbayes.data.encoding import Encoding, Spins
+from spinbayes.data.meaning import faulty_energies, require_labels_in_order, require_plain_spins
+from spinbayes.data.measured import Group, audited_groups, require_whole_model
 from spinbayes.data.splitters import SPLITTERS, Rows, checked_windows
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
 from spinbayes.physics.lattices import Lattice
-from spinbayes.reading.collection import read_collections
+from spinbayes.reading.account import headline
+from spinbayes.reading.collection import aligned_by_name, read_collections
+from spinbayes.reading.copies import copied_rows, copies_warning
+from spinbayes.reading.layout import Layout, Text
 from spinbayes.reading.states import States
+from spinbayes.reading.words import sides
 from spinbayes.validation import checked
 
 Share = Annotated[float, Field(ge=0, lt=0.5)]
-Name = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
 class Files(Data):
     """Nothing is assumed of the model behind the states: labels come from the user, or from the user's windows.
 
-    With `evaluating`, every state is a test state and labels are optional. With `several_sizes`, the splits come from
-    the largest size.
+    With `evaluating`, every state is a test state, labels are optional, and the run's `encoding` is applied. With
+    `several_sizes`, the splits come from the largest size. The files are read at once and examined on first use, so
+    that a run can say what it read before it refuses it. The `options` are those of `Layout`.
     """
 
     keeps_held_out = True
+    label_advice = "Name the ordered phase's label with data.ordered_label."
+    notes: list[str]
 
     @checked
     def __init__(
         self,
-        path: Name,
+        path: Text,
         task: Literal["phases", "energies", "snapshots"],
-        labels: Name | None = None,
-        temperatures: Name | None = None,
-        energies: Name | None = None,
         ordered_below: PositiveFloat | None = None,
         disordered_above: PositiveFloat | None = None,
-        spins: Name | None = None,
-        ignore: tuple[Name, ...] = (),
-        size: PositiveInt | None = None,
+        missing: Literal["refuse", "drop"] = "refuse",
+        redundant: Literal["drop", "keep"] = "drop",
         lattice: Lattice | None = None,
         coupling: PositiveFloat | None = None,
         test_share: Share = 0.1,
@@ -50,25 +56,79 @@ class Files(Data):
         seed: NonNegativeInt = 0,
         evaluating: bool = False,
         several_sizes: bool = False,
+        encoding: Encoding | None = None,
+        **options: Any,
     ) -> None:
         require_whole_model(lattice, coupling)
         self.windows = checked_windows(ordered_below, disordered_above)
         self.splitter = splitter = SPLITTERS[task](self.windows, test_share, seed, evaluating)
         super().__init__(batch_size or splitter.batch_size, seed)
         self.task, self.n_classes, self.several_sizes = task, splitter.n_classes, several_sizes
-        self.lattice, self.coupling = lattice, coupling
-        given = {"labels": labels, "temperatures": temperatures, "energies": energies}
-        sources = {kind: source for kind, source in given.items() if source}
-        splitter.check(sources)
-        self.collections = read_collections(path, sources, spins, ignore, size, splitter.square)
-        self.notes = self.collections[0].notes
+        self.lattice, self.coupling, self.path = lattice, coupling, path
+        self.drops_redundant = redundant == "drop" and not evaluating
+        self.trained = trained = encoding if isinstance(encoding, Spins) else None
+        layout = Layout(
+            **options,
+            missing="drop" if missing == "drop" else "keep",
+            wants_lattice=splitter.wants_lattice,
+            row_width=trained.sites.count if trained else None,
+            label_names=trained.classes if trained else (),
+        )
+        self.trusts_labels = evaluating or not layout.labels or layout.ordered_label is not None
+        splitter.check(layout.sources)
+        self.collections, notes = read_collections(path, layout)
+        if trained and self.collections[-1].n_spins == trained.sites.count:
+            self.collections[-1] = aligned_by_name(self.collections[-1], trained.names, path, "the run", notes)
+        self.notes = [f"Read {headline(self.collections)} from {path}.", *dict.fromkeys(notes)]
+
+    @cached_property
+    def _whole(self) -> States:
+        """Of the size that the splits come from, with any copied rows."""
+        if len(self.collections) > 1 and not self.several_sizes:
+            sizes = ", ".join(sides(own.shape) for own in self.collections)
+            raise UserError(f"data.path has states of several sizes ({sizes}). Name the files of one size.")
+        states = self.collections[-1]
+        require_plain_spins(states, f"data.task={self.task}")
+        self.splitter.require_usable(states, self.path)
+        if self.n_classes and not self.trusts_labels:
+            require_labels_in_order(states)
+        return states
+
+    @cached_property
+    def _copies(self) -> np.ndarray:
+        states = self._whole
+        if "counts" in states.values or not self.drops_redundant:
+            return np.zeros(len(states), bool)
+        return copied_rows(*states.planes, *states.values.values())
 
     @cached_property
     def states(self) -> States:
-        if len(self.collections) > 1 and not self.several_sizes:
-            sizes = ", ".join(" × ".join(map(str, own.shape)) for own in self.collections)
-            raise UserError(f"data.path has states of several sizes ({sizes}). Name the files of one size.")
-        return self.collections[-1]
+        return self._whole.only(~self._copies) if self._copies.any() else self._whole
+
+    @cached_property
+    def encoding(self) -> Spins:  # type: ignore[override]
+        if self.trained:
+            return self.trained
+        states = self.states
+        drops_spins = self.drops_redundant and not self.splitter.wants_lattice
+        sites = Sites.of(states.flat_spins(slice(1))[0], states.names, states.constant_sites() if drops_spins else ())
+        if len(sites.varying) < 2 <= sites.count:
+            raise UserError(f"only {len(sites.varying)} of the {sites.count} spins vary, too few to fit couplings")
+        return Spins(
+            shape=(1, *states.shape) if self.splitter.wants_lattice else (len(sites.varying),),
+            classes=states.label_names if self.n_classes else (),
+            names=sites.names,
+            constant=sites.constant,  # type: ignore[arg-type]
+            values=states.levels if all(isinstance(level, float) for level in states.levels) else None,  # type: ignore[arg-type]
+        )
+
+    def warnings(self) -> list[str]:
+        found = self.splitter.warnings(self.states)
+        if self._copies.any():
+            found.append(copies_warning(self._copies, "data.redundant=keep"))
+        if (sites := self.encoding.sites).constant:
+            found.append(sites.warning())
+        return found + faulty_energies(self.collections if self.n_classes else [], self.lattice, self.coupling)
 
     @property
     def has_validation(self) -> bool:
@@ -87,16 +147,16 @@ class Files(Data):
 
     def digests(self, names: Iterable[str]) -> dict[str, str]:
         """Also of every size and every value that was read, exactly. How the files spell them does not count."""
-        arrays = (array for states in self.collections for array in (states.bits, *states.values.values()))
+        arrays = (array for states in self.collections for array in (*states.planes, *states.values.values()))
         return super().digests(names) | {"files": digest(arrays)}
 
     def groups(self) -> Iterator[Group]:
         """Of the size that the splits come from."""
-        return groups_of(self.states)
+        return audited_groups(self.states)
 
     def load(self, name: str) -> Split:
         states, rows = self.states, self.rows[name]
-        require_memory(len(states) * states.n_spins, f"{len(states):,} states", "Name fewer files.")
-        inputs, targets = self.splitter.inputs_and_targets(states, name, rows)
-        others = targets, states.column("temperatures", rows), rows
+        require_memory(len(rows) * states.n_spins, f"{len(rows):,} states", "Name fewer files.")
+        inputs, targets = self.splitter.inputs_and_targets(states, self.encoding.sites, name, rows)
+        others = targets, states.column("temperatures", rows), states.in_files(rows)
         return Split(torch.from_numpy(inputs), *(None if own is None else torch.from_numpy(own) for own in others))

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from spinbayes.data.base import Data, Split
 from spinbayes.data.encoding import Encoding, Pixels
-from spinbayes.data.pixels import FORMATS, Shift, Warp, augmented, read_image, resized, with_channels
+from spinbayes.data.pixels import Shift, Warp, augmented, read_image, resized, with_channels
 from spinbayes.data.splitting import MAX_CLASSES, Share, describe_classes, describe_split, split_rows
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
-from spinbayes.reading.tables import listed
+from spinbayes.reading.images import IMAGE_FORMATS
+from spinbayes.reading.words import listed
 from spinbayes.validation import checked
 
 Side = Annotated[int, Field(ge=4, le=1024)]
@@ -41,10 +42,12 @@ def _find_images(folder: Path) -> tuple[list[Path], list[Path]]:
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
         files += [(parent / name).relative_to(folder) for name in names if not name.startswith(".")]
     files.sort(key=lambda file: file.parts)
-    images = [file for file in files if file.suffix.lower() in FORMATS]
-    others = [file for file in files if file.suffix.lower() not in FORMATS]
+    images = [file for file in files if file.suffix.lower() in IMAGE_FORMATS]
+    others = [file for file in files if file.suffix.lower() not in IMAGE_FORMATS]
     if not images:
-        raise UserError(f"{folder} holds no images ({', '.join(FORMATS)}). It has {listed(others, 3) or 'no files'}.")
+        raise UserError(
+            f"{folder} holds no images ({', '.join(IMAGE_FORMATS)}). It has {listed(others, 3) or 'no files'}."
+        )
     return images, others
 
 

@@ -1,6 +1,5 @@
 """Pictures as tensors of [channel, H, W] with values from 0 to 255, and random changes to batches of them."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -10,28 +9,20 @@ from PIL import Image, ImageOps
 from pydantic import Field
 from torch import Tensor
 
-from spinbayes.errors import UserError, one_line
+from spinbayes.errors import UserError
+from spinbayes.reading.images import on_white, opened_image
 
 Shift = Annotated[int, Field(ge=0, le=14)]
 Warp = Annotated[float, Field(ge=0, le=0.5)]
 
-# Each suffix with its format. Pillow opens others too, some of them by running another program.
-FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP"}
-FORMATS |= {".gif": "GIF", ".webp": "WEBP", ".avif": "AVIF", ".pgm": "PPM", ".ppm": "PPM", ".pbm": "PPM"}
 LUMA = (0.299, 0.587, 0.114)
 
 
 def read_image(path: Path) -> Tensor:
-    try:
-        with (
-            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
-            Image.open(path, formats=sorted(set(FORMATS.values()))) as image,
-        ):
-            if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG with its preview
-                raise ValueError("it has several frames")
-            return from_pillow(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise UserError(f"{path} cannot be read as one image: {one_line(error)}. Mend or remove it.") from error
+    with opened_image(path, path) as image:
+        if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG with its preview
+            raise ValueError("it has several frames")
+        return from_pillow(image)
 
 
 def from_pillow(image: Image.Image) -> Tensor:
@@ -42,9 +33,7 @@ def from_pillow(image: Image.Image) -> Tensor:
         if image.mode == "F" or values.min() < 0 or values.max() >= 2**16:
             raise UserError("expected pixels of 8 or 16 bits, and these have 32, whose white is not known")
         return torch.from_numpy(values / 257)[None]
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    pixels = torch.from_numpy(np.array(image.convert("RGB"))).permute(2, 0, 1)
+    pixels = torch.from_numpy(np.array(on_white(image).convert("RGB"))).permute(2, 0, 1)
     return pixels[:1].clone() if (pixels == pixels[0]).all() else pixels
 
 

@@ -7,8 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from spinbayes.couplings.requirements import require_enough, require_varied
+from spinbayes.couplings.sites import Sites
+from spinbayes.data import meaning
 from spinbayes.errors import UserError
+from spinbayes.limits import require_memory
+from spinbayes.reading.axes import swapped
 from spinbayes.reading.states import States
+from spinbayes.reading.words import option
 
 Windows = tuple[float, float]  # the range of temperatures that is never trained on
 Rows = dict[str, np.ndarray]  # of each split, in the files' order
@@ -27,6 +32,8 @@ def checked_windows(ordered_below: float | None, disordered_above: float | None)
 def phase_labels(states: States, windows: Windows | None) -> np.ndarray | None:
     """[state]: those that were given, or else those that the windows imply."""
     values = states.values
+    if windows and "temperatures" not in values and "control" in values:
+        raise UserError("data.ordered_below cannot use data.control yet. Give data.labels, or data.temperatures.")
     if windows and "temperatures" not in values:
         raise UserError("data.ordered_below needs temperatures: set data.temperatures, or name the files T=2.25")
     if "labels" in values:
@@ -68,20 +75,30 @@ class Splitter:
 
     batch_size: ClassVar[int] = 4_096
     n_classes: ClassVar[int] = 0
-    square: ClassVar[bool] = False  # whether each state must be L × L
+    wants_lattice: ClassVar[bool] = False
 
     def check(self, sources: dict[str, str]) -> None:
         """Refuses what is missing from the named values, before any file is read."""
 
+    def require_usable(self, states: States, source: str) -> None:
+        """Refuses what this task cannot use, or would misread."""
+
+    def warnings(self, states: States) -> list[str]:
+        return [advice] if (advice := meaning.label_column(states)) else []
+
     def rows(self, states: States) -> Rows:
-        rows = np.arange(len(states))
+        return self._split(np.arange(len(states)), states)
+
+    def _split(self, rows: np.ndarray, states: States) -> Rows:
         if self.evaluating:
             return {"test": rows}
         tested = self._positions(len(rows)) < self.test_share
         require_enough(len(rows), states.n_spins, held_out=int(tested.sum()))
         return {"train": rows[~tested], "test": rows[tested]}
 
-    def inputs_and_targets(self, states: States, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    def inputs_and_targets(
+        self, states: States, sites: Sites, name: str, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         """Of the split `name`, which has these rows."""
         raise NotImplementedError
 
@@ -100,27 +117,63 @@ class EnergySplitter(Splitter):
         if "energies" not in sources and not self.evaluating:
             raise UserError("data.task=energies needs data.energies")
 
-    def inputs_and_targets(self, states: States, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    def warnings(self, states: States) -> list[str]:
+        unused = "A state's energy says no more for being seen again, so data.counts is not used."
+        return super().warnings(states) + [unused] * ("counts" in states.values)
+
+    def inputs_and_targets(
+        self, states: States, sites: Sites, name: str, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         if name == "train":
             require_varied(states.values["energies"][rows])
-        return states.flat_spins(rows), states.column("energies", rows)
+        return sites.fitted(states.flat_spins(rows)), states.column("energies", rows)
 
 
 class SnapshotSplitter(Splitter):
-    def rows(self, states: States) -> Rows:
+    def require_usable(self, states: States, source: str) -> None:
         if np.ptp(_temperatures(states)):
             raise UserError("snapshots give J/T, so they must share one temperature; these have several")
-        return super().rows(states)
+        if name := states.unread_temperatures:
+            raise UserError(
+                f"snapshots give J/T, so they must share one temperature, and the array {name} has several values. "
+                f"If those are no temperatures, set {option('ignore', [name])}."
+            )
+        if np.ptp(states.values.get("control", 0)):
+            raise UserError(
+                "snapshots give one set of couplings, so they must share one control value; these have several"
+            )
+        if len(states) <= states.n_spins and not (states.has_known_axes or self.evaluating):
+            raise swapped(source, len(states), states.n_spins)
 
-    def inputs_and_targets(self, states: States, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        spins = states.flat_spins(rows)
+    def rows(self, states: States) -> Rows:
+        """A row comes as often as it was seen. Shuffling undoes the sorting that counting has done."""
+        if "counts" not in states.values:
+            return super().rows(states)
+        counts = states.values["counts"]
+        remedy = "Fitting cannot weigh rows yet, so draw fewer from them."
+        require_memory(counts.sum() * (3 * states.n_spins + 600), f"the {counts.sum():,.0f} counted snapshots", remedy)
+        rows = np.repeat(np.arange(len(states)), counts.astype(int))
+        return self._split(rows if counts.max() == 1 else np.random.default_rng(self.seed).permutation(rows), states)
+
+    def inputs_and_targets(
+        self, states: States, sites: Sites, name: str, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        spins = sites.fitted(states.flat_spins(rows))
         return spins, spins
 
 
 class PhaseSplitter(Splitter):
     batch_size = 128
     n_classes = 2
-    square = True
+    wants_lattice = True
+
+    def require_usable(self, states: States, source: str) -> None:
+        meaning.require_plane_lattice(states, "data.task=phases")
+        meaning.require_single_counts(states, "data.task=phases")
+
+    def warnings(self, states: States) -> list[str]:
+        labels = None if self.evaluating else phase_labels(states, self.windows)
+        return [] if labels is None else meaning.rare_phase(labels[~_is_critical(states, self.windows)])
 
     def rows(self, states: States) -> Rows:
         phase_labels(states, self.windows)  # refuses windows with no temperatures
@@ -139,7 +192,9 @@ class PhaseSplitter(Splitter):
             raise UserError(f"{len(rows)} states at data.test_share={share:g} leave none for the {empty[0]} split")
         return {name: rows[part] for name, part in parts.items()} | {"critical": rows[is_critical]}
 
-    def inputs_and_targets(self, states: States, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    def inputs_and_targets(
+        self, states: States, sites: Sites, name: str, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         labels = phase_labels(states, None if name == "critical" else self.windows)
         return states.spins(rows).reshape(-1, 1, *states.shape), None if labels is None else labels[rows]
 

@@ -5,13 +5,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from spinbayes.data.meaning import RARE
 from spinbayes.errors import UserError
-from spinbayes.reading.tables import listed
+from spinbayes.reading.words import listed
 
 Share = Annotated[float, Field(gt=0, lt=0.5)]
 
 MAX_CLASSES = 1_000
-RARE = 10  # rows of a class
 
 
 def split_rows(labels: np.ndarray, test_share: float, val_share: float, seed: int) -> dict[str, np.ndarray]:

@@ -1,15 +1,12 @@
 """The user's own table: a column to predict, from columns of numbers and categories."""
 
-import difflib
-import re
-import shlex
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from spinbayes.data import columns
 from spinbayes.data.base import Data, Split
@@ -17,21 +14,13 @@ from spinbayes.data.columns import Categorical, Column, Numeric
 from spinbayes.data.encoding import Columns, Encoding
 from spinbayes.data.splitting import MAX_CLASSES, Share, describe_classes, describe_split, split_rows
 from spinbayes.errors import UserError
-from spinbayes.reading.tables import Cells, Decimal, listed, plain, read_cells
+from spinbayes.reading.cells import Cells, read_cells
+from spinbayes.reading.layout import Decimal, Dialect, Name, Names, Text
+from spinbayes.reading.words import listed, nearest, option
 from spinbayes.validation import checked
-
-Text = Annotated[str, Field(coerce_numbers_to_str=True)]
-Name = Annotated[Text, AfterValidator(plain)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 MOST_INTEGER_CLASSES = 20
 _STRAY_REMEDY = "Correct it, or add it to data.na_values=[…] if it marks a missing value."
-
-
-def _option(key: str, names: Iterable[str]) -> str:
-    """As it must be typed in a shell."""
-    items = (name if re.fullmatch(r"[A-Za-z][\w.]*", name, re.ASCII) else f'"{name}"' for name in names)
-    return shlex.quote(f"data.{key}=[{','.join(items)}]")
 
 
 class Table(Data):
@@ -54,6 +43,7 @@ class Table(Data):
         na_values: Names = (),
         decimal: Decimal | None = None,
         charset: str = "utf-8",
+        sheet: Text | None = None,
         test_share: Share = 0.2,
         val_share: Share = 0.1,
         batch_size: PositiveInt = 512,
@@ -64,14 +54,15 @@ class Table(Data):
         super().__init__(batch_size, seed)
         self.ignore, self.categorical, self.numeric, self.na_values = ignore, categorical, numeric, na_values
         file = Path(path).expanduser()
+        dialect = Dialect(charset=charset, decimal=decimal, na_values=na_values, sheet=sheet)
         if evaluating:
             if not isinstance(encoding, Columns):
                 raise UserError("the run was not trained on a table, so it cannot be evaluated on data=table")
-            cells = read_cells(file, encoding.names, decimal, charset, (*encoding.na_values, *na_values))
+            cells = read_cells(file, encoding.names, replace(dialect, na_values=(*encoding.na_values, *na_values)))
             self.notes = cells.notes
             self._apply(encoding, cells, target, missing)
         else:
-            cells = read_cells(file, [target] if target else [], decimal, charset, na_values)
+            cells = read_cells(file, [target] if target else [], dialect)
             self.notes = cells.notes
             self._learn(cells, self._require_names(cells, target), task, missing, (test_share, val_share))
         self.n_classes = len(self.encoding.classes)
@@ -130,9 +121,7 @@ class Table(Data):
         named = {"target": [target], "ignore": self.ignore, "categorical": self.categorical}
         for key, names in (named | {"numeric": self.numeric}).items():
             for name in (name for name in names if name not in present):
-                close = difflib.get_close_matches(name.lower(), by_lower := {own.lower(): own for own in present}, 1)
-                hint = f"Did you mean {by_lower[close[0]]!r}?" if close else f"It has {listed(present, 40)}."
-                raise UserError(f"data.{key}: {cells.source} has no column {name!r}. {hint}")
+                raise UserError(f"data.{key}: {cells.source} has no column {name!r}. {nearest(name, present)}")
         return target
 
     def _keep_rows(self, cells: Cells, target: list[str], features: list[str], missing: str) -> None:
@@ -160,7 +149,7 @@ class Table(Data):
         words, numbers = cells.words(target), cells.numbers(target)
         task = task or ("classes" if target in self.categorical else None)
         if task is None and columns.is_mostly(numbers, cells.is_missing(target)):
-            columns.only_numbers(cells, target, f"{_STRAY_REMEDY} If these are classes, set data.task=classes.")
+            cells.only_numbers(target, f"{_STRAY_REMEDY} If these are classes, set data.task=classes.")
             few = not (numbers % 1).any() and len(set(numbers)) <= MOST_INTEGER_CLASSES
             task, other = ("classes", "regression") if few else ("regression", "classes")
             kind = "integers" if few else "numbers"
@@ -186,7 +175,7 @@ class Table(Data):
     def _targets(self, cells: Cells, target: str, classes: tuple[str, ...]) -> np.ndarray:
         if classes:
             return columns.positions(cells, target, classes).astype(np.int64)
-        return columns.only_numbers(cells, target, _STRAY_REMEDY)
+        return cells.only_numbers(target, _STRAY_REMEDY)
 
     def _fit_columns(self, cells: Cells, names: list[str]) -> tuple[Column, ...]:
         train, doubts = self.rows["train"], {}
@@ -196,9 +185,9 @@ class Table(Data):
                 numbers = cells.numbers(name)
                 if name in self.numeric or columns.is_mostly(numbers, cells.is_missing(name)):
                     if np.isnan(numbers).any():
-                        remedy = f" For categories, set {_option('categorical', [*self.categorical, name])}."
+                        remedy = f" For categories, set {option('categorical', [*self.categorical, name])}."
                         few = cells.frame[name].nunique() <= columns.FEW_CATEGORIES
-                        columns.only_numbers(cells, name, _STRAY_REMEDY + remedy * few)
+                        cells.only_numbers(name, _STRAY_REMEDY + remedy * few)
                     if name not in self.numeric and columns.looks_like_identifiers(name, numbers, self.positions):
                         doubts[name] = "numbers that only identify the rows, it seems", "numeric"
                     fitted.append(Numeric.fit(name, numbers[train]))
@@ -209,8 +198,8 @@ class Table(Data):
         for name, (doubt, key) in doubts.items():
             others = f" Also in doubt: {listed(list(doubts)[1:])}." * (len(doubts) > 1)
             raise UserError(
-                f"{cells.source}: column {name!r} has {doubt}.{others} Set {_option('ignore', [*self.ignore, *doubts])}"
-                f", or use it as it is with {_option(key, [*getattr(self, key), name])}."
+                f"{cells.source}: column {name!r} has {doubt}.{others} Set {option('ignore', [*self.ignore, *doubts])}"
+                f", or use it as it is with {option(key, [*getattr(self, key), name])}."
             )
         return tuple(fitted)
 

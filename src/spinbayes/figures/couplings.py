@@ -7,17 +7,20 @@ from scipy.spatial.distance import squareform
 from spinbayes.figures.style import GREY, panels, styled
 
 COUPLING, REDUCED_COUPLING = "J_{ij}", "J_{ij}/T"
+MAX_NAMED = 16  # spins, on an axis
 
 
 @styled()
-def coupling_maps(mean: np.ndarray, sd: np.ndarray, truth: np.ndarray | None, symbol: str) -> Figure:
-    """Heat maps of values for each pair i < j, [pair]."""
+def coupling_maps(
+    mean: np.ndarray, sd: np.ndarray, truth: np.ndarray | None, symbol: str, names: tuple[str, ...] = ()
+) -> Figure:
+    """Heat maps of values for each pair i < j, [pair], and blank where they are NaN."""
     signed = {"posterior mean": mean} if truth is None else {"true": truth, "posterior mean": mean}
     figure, axes = panels(1, len(signed) + 1, 3.1 * (len(signed) + 1), 2.9, sharey=True)
-    reach = max(np.abs(values).max() for values in signed.values()) or 1
+    reach = max(np.nanmax(np.abs(values)) for values in signed.values()) or 1
 
     def matrix(values: np.ndarray) -> np.ndarray:
-        square = squareform(values)
+        square = squareform(values, checks=False)
         return np.where(np.eye(len(square)), np.nan, square)
 
     for axis, (title, values) in zip(axes, signed.items(), strict=False):
@@ -30,7 +33,12 @@ def coupling_maps(mean: np.ndarray, sd: np.ndarray, truth: np.ndarray | None, sy
     for axis in axes:
         axis.set(xlabel="spin $j$")
         axis.spines[:].set_visible(True)
-        axis.locator_params(integer=True)
+        if 0 < len(names) <= MAX_NAMED:
+            labels = [name[:14] for name in names]
+            axis.set_xticks(range(len(names)), labels, rotation=90, parse_math=False)
+            axis.set_yticks(range(len(names)), labels, parse_math=False)
+        else:
+            axis.locator_params(integer=True)
     return figure
 
 

@@ -14,7 +14,12 @@ def snapshot_overview(states: np.ndarray, titles: list[str], curves: dict[int, n
     widths = [1.0] * len(states) + [2.0] * bool(curves)
     figure, axes = panels(1, len(widths), 1.7 * sum(widths), 2.4, width_ratios=widths, squeeze=False)
     for axis, state, title in zip(axes[0], states, titles, strict=False):
-        axis.imshow(state.reshape(-1, state.shape[-1]), cmap="gray_r", vmin=-1, vmax=1)
+        axis.imshow(
+            state.reshape(-1, state.shape[-1]),
+            cmap="gray_r",
+            vmin=-1 if states.max() <= 1 else 0,
+            vmax=max(1, states.max()),
+        )
         axis.set(title=title, xticks=[], yticks=[])
         axis.spines[:].set_visible(True)
     if curves:

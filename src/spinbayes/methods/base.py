@@ -21,7 +21,7 @@ from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.network import evaluating
 from spinbayes.bayes.predictive import RunningMoments
 from spinbayes.capabilities import Capability, require_met
-from spinbayes.data.arrays import as_pair, gathered, in_order, inputs_of
+from spinbayes.data.arrays import as_pair, gathered, inputs_of
 from spinbayes.data.base import Batch, Data, Split
 from spinbayes.data.encoding import Encoding, Numbers, as_tensor
 from spinbayes.errors import UserError
@@ -31,6 +31,7 @@ from spinbayes.intervals import Marginals
 from spinbayes.limits import require_memory
 from spinbayes.methods import fitting
 from spinbayes.methods.seeding import seed_torch
+from spinbayes.reading.given import in_order
 from spinbayes.validation import checked
 
 # Inputs go through the network in chunks of about this many values, which bounds the memory for activations.

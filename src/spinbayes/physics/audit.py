@@ -12,12 +12,13 @@ MAX_SIGMAS = 4.5
 
 
 class Series(NamedTuple):
-    """The snapshots at one temperature, in the order in which they were stored. Each array is [snapshot]."""
+    """The snapshots at one temperature or in a bin of them, in their stored order. Each array is [snapshot]."""
 
     temperature: float
     magnetisation: np.ndarray  # |m|
     energy: np.ndarray | None  # per site
     exact_energy: float | None
+    walls: np.ndarray | None = None  # only where temperatures are mixed: `wall_length`
 
 
 class Finding(NamedTuple):
@@ -34,12 +35,17 @@ class Finding(NamedTuple):
 
 
 def examine(series: Series) -> Finding:
-    stripes = _striped(series.magnetisation)
+    is_mixed = series.walls is not None
+    stripes = (
+        _striped(series.magnetisation)
+        if series.walls is None
+        else _striped_among_mixed(series.magnetisation, series.walls)
+    )
     sound = (series.magnetisation if series.energy is None else series.energy)[~stripes]
-    varies = len(sound) > 2 and min(np.ptp(sound[1:]), np.ptp(sound[:-1])) > 1e-12
+    varies = not is_mixed and len(sound) > 2 and min(np.ptp(sound[1:]), np.ptp(sound[:-1])) > 1e-12
     correlation = np.corrcoef(sound[1:], sound[:-1])[0, 1] if varies else np.nan
     energy = error = np.nan
-    if series.energy is not None:
+    if series.energy is not None and len(sound):
         energy, error = sound.mean(), sound.std() * np.sqrt(autocorrelation_time(sound) / len(sound))
     exact = np.nan if series.exact_energy is None else series.exact_energy
     size = len(series.magnetisation)
@@ -57,6 +63,17 @@ def _striped(magnetisation: np.ndarray) -> np.ndarray:
     return _in_long_runs(low)
 
 
+def wall_length(spins: np.ndarray) -> np.ndarray:
+    """The unlike neighbours of each state, in units of two walls across the lattice: [state, H, W] → [state]."""
+    unlike = sum(np.count_nonzero(np.diff(spins, axis=axis), axis=(1, 2)) for axis in (1, 2))
+    return unlike / (2 * max(spins.shape[1:]))
+
+
+def _striped_among_mixed(magnetisation: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    """Among cold states, those with little |m| and nearly straight walls. A warmer state has rough ones."""
+    return (magnetisation < 0.7) & (walls <= 1.4) & (np.median(magnetisation) > 0.9)
+
+
 def _in_long_runs(flags: np.ndarray) -> np.ndarray:
     runs = [list(run) for _, run in groupby(flags)]
     return np.concatenate([np.array(run) & (len(run) >= 5) for run in runs])
@@ -64,7 +81,10 @@ def _in_long_runs(flags: np.ndarray) -> np.ndarray:
 
 def faults(findings: list[Finding]) -> list[str]:
     """A sentence for each kind of fault that was found."""
-    striped = [f"{row.striped} at T = {row.temperature:g}" for row in findings if row.striped]
+    found = [row for row in findings if row.striped]
+    striped = [f"{row.striped} at T = {row.temperature:.4g}" for row in found if row.temperature > 0]
+    if len(striped) != 1 and found:
+        striped.insert(0, f"{sum(row.striped for row in found):,} in all")
     correlated = [
         f"{row.correlation:.2f} at T = {row.temperature:g}"
         for row in findings

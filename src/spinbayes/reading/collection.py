@@ -1,123 +1,207 @@
 """All the states that `data.path` names, joined into one collection for each size."""
 
-import glob
-import math
 import re
 from collections import defaultdict
-from pathlib import Path
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path, PurePath
 
 import numpy as np
 
 from spinbayes.errors import UserError
-from spinbayes.reading.arrays import BINARY
+from spinbayes.reading.account import details
+from spinbayes.reading.arrays import open_arrays
+from spinbayes.reading.axes import Evidence, root
+from spinbayes.reading.from_arrays import parts_of_arrays
+from spinbayes.reading.from_tables import part_of_table
 from spinbayes.reading.given import check_values
-from spinbayes.reading.states import Layout, States, read_column, read_states
-from spinbayes.storage import exists
+from spinbayes.reading.layout import Layout
+from spinbayes.reading.levels import recode
+from spinbayes.reading.names import value_in_path
+from spinbayes.reading.parts import Part
+from spinbayes.reading.sources import File, FileSearch
+from spinbayes.reading.states import States
+from spinbayes.reading.values import from_one_hot, phase_labels, read_values
+from spinbayes.reading.words import counted, listed, natural_order, sides
 
-_SUFFIXES = (*BINARY, ".txt", ".dat", ".csv", ".tsv", ".out", ".gz")
-_TEMPERATURE = re.compile(r"(?<![A-Za-z])T[=_]?(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([_-]\d)?")
-
-
-def find_files(pattern: str, besides: list[Path]) -> tuple[list[Path], list[str]]:
-    """The files of a path, folder or glob in natural order (2 before 10), and a note on any that were passed over."""
-    path = Path(pattern).expanduser()
-    if path.is_file():
-        return [path], []
-    matches = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    found = [file for file in matches if not file.name.startswith(".") and not any(map(file.samefile, besides))]
-    found.sort(key=lambda file: [float(p) if k % 2 else p for k, p in enumerate(re.split(r"(\d+\.?\d*)", str(file)))])
-
-    def is_data(file: Path) -> bool:
-        known = file.suffix.lower() in _SUFFIXES or bool(re.fullmatch(r"\.\d+", file.suffix))
-        return file.is_file() and (not path.is_dir() or (known and file.stem.lower() != "readme"))
-
-    files, skipped = [file for file in found if is_data(file)], [file.name for file in found if not is_data(file)]
-    if not files:
-        hint = f" It holds {', '.join(skipped[:5])}." if skipped else "" if exists(path) else " Nothing has that name."
-        raise UserError(f"data.path={pattern} names no data file.{hint}")
-    return files, [f"Passed over in {pattern}: {', '.join(skipped)}."] if skipped else []
+MAX_NOTES = 40  # on single files
 
 
-def temperature_in_name(path: Path) -> float | None:
-    """From T=2.25, T2.25, T_2.25 or T2p25 in the file's name, or else in its folder's."""
-    match = _TEMPERATURE.search(path.name) or _TEMPERATURE.search(path.parent.name)
-    if match and match[2] and match[1].isdigit():
-        raise UserError(f"{path}: {match[0]}… may be a whole or a decimal temperature. Write it as T=2.0 or T=2.25.")
-    return float(re.sub("[,p]", ".", match[1])) if match else None
+def read_collections(pattern: str, layout: Layout) -> tuple[list[States], list[str]]:
+    """By rising size, and with notes on all that was skipped or assumed."""
+    layout.check()
+    side_files = {kind: path for kind, name in layout.sources.items() if (path := Path(name).expanduser()).is_file()}
 
+    def holds_values(file: File) -> bool:
+        is_named = isinstance(file, Path) and any(map(file.samefile, side_files.values()))
+        return is_named or (file.name in layout.sources.values() and file.is_file())
 
-def read_collections(
-    pattern: str,
-    sources: dict[str, str],
-    spins: str | None = None,
-    ignore: tuple[str, ...] = (),
-    size: int | None = None,
-    square: bool | None = False,
-) -> list[States]:
-    """`sources` gives the labels, temperatures or energies, each a file or a name inside the states' files.
-
-    `square` gives each state the shape L × L. None does so only where the file allows it.
-    """
-    side_files = {kind: Path(name).expanduser() for kind, name in sources.items() if Path(name).expanduser().is_file()}
-    layout = Layout({kind: name for kind, name in sources.items() if kind not in side_files}, spins, ignore, size)
-    files, notes = find_files(pattern, list(side_files.values()))
-    parts = [read_states(file, layout) for file in files]
-    for file, part in zip(files, parts, strict=True):
-        for kind, values in part.values.items():
-            check_values(kind, values, len(part), f"{file}: {sources[kind]}")
-        if square or (square is None and (size or _could_be_square(part))):
-            _make_square(part, file, size)
-
-    if "temperatures" not in sources:
-        named = [temperature_in_name(file) for file in files]
-        if None in named and any(named):
-            raise UserError(f"{files[named.index(None)]} has no temperature in its name, and the other files do")
-        for file, part, temperature in zip(files, parts, named, strict=True):
-            if temperature is not None:
-                part.values["temperatures"] = np.full(len(part), temperature)
-                check_values("temperatures", part.values["temperatures"], len(part), str(file))
-    ends = np.cumsum([len(part) for part in parts])
-    for kind, file in side_files.items():
-        values = read_column(file, kind)
-        check_values(kind, values, ends[-1], str(file))
-        for part, own in zip(parts, np.split(values, ends[:-1]), strict=True):
-            part.values[kind] = own
-        if len(files) > 1:
-            notes.append(f"{file.name} was matched to the files in this order: {', '.join(f.name for f in files)}.")
-
+    with ExitStack() as archives:
+        search = FileSearch(pattern, holds_values, archives)
+        parts, notes = _read_parts(search.files, layout, side_files)
+    notes = [recode(parts, layout), *_notes_on(parts), *notes, *search.notes]
+    _add_temperatures(parts, layout)
+    label_names = _check_values(parts, layout)
     by_size = defaultdict(list)
     for part in parts:
-        by_size[part.n_spins].append(part)
-    return [_join(by_size[n_spins], notes) for n_spins in sorted(by_size)]
+        values = part.states.values  # in one order, since a run knows them by their hash
+        part.states.values = dict(sorted(values.items(), key=lambda own: own[0] in side_files))
+        by_size[part.states.n_spins].append(part)
+    collections = [replace(_join(by_size[size], layout, notes), label_names=label_names) for size in sorted(by_size)]
+    for states in collections:
+        notes += [f"{sides(states.shape)}: " * (len(collections) > 1) + line for line in details(states)]
+    if len(parts) > 1:
+        notes.insert(0, f"Joined {len(parts):,} sources: {listed((_short(part) for part in parts), width=60)}.")
+    return collections, list(dict.fromkeys(notes))
 
 
-def _join(parts: list[States], notes: list[str]) -> States:
-    values = {kind: np.concatenate([part.values[kind] for part in parts]) for kind in parts[0].values}
-    bits = np.concatenate([part.bits for part in parts])
-    return States(bits, parts[0].shape, values, notes + [note for part in parts for note in part.notes])
+def _read_file(file: File, layout: Layout, evidence: Evidence) -> list[Part]:
+    with open_arrays(file) as arrays:
+        if arrays:
+            return parts_of_arrays(file, arrays, layout, evidence)
+    return [part_of_table(file, layout, evidence)]
 
 
-def _could_be_square(states: States) -> bool:
-    """Whether each row, or else the whole file, holds a square number of spins."""
-    is_one_state = len(states) == states.n_spins and not states.values
-    return len(states.shape) == 1 and (math.isqrt(states.n_spins) ** 2 == states.n_spins or is_one_state)
+def _read_parts(files: list[File], layout: Layout, side_files: dict[str, Path]) -> tuple[list[Part], list[str]]:
+    """A file of values that serves several files of states is shared out among them."""
+    if len(files) == 1 and "*" not in (layout.spins or ""):
+        return _read_file(files[0], layout, Evidence()), []
+    shared, notes = {}, []
+    for kind, file in side_files.items():
+        values, own = read_values(file, kind, layout)
+        shared[kind] = (from_one_hot(values) if kind == "labels" else values).ravel()
+        notes += [f"{file.name}: {note}" for note in own]
+        notes.append(f"{file.name} was matched to the states in the order in which they were joined.")
+    each, left = divmod(max(map(len, shared.values()), default=0), len(files))
+    evidence = Evidence(is_one_of_many=True, has_shared_values=bool(shared), n_states=None if left else each or None)
+    inner = replace(layout, **dict.fromkeys(shared))  # type: ignore[arg-type]
+    parts = [part for file in files for part in _read_file(file, inner, evidence)]
+    ends = np.cumsum([len(part.states) for part in parts])
+    for kind, values in shared.items():
+        if len(values) != ends[-1]:
+            raise UserError(f"{side_files[kind]} has {len(values):,} {kind} for {ends[-1]:,} states")
+        for part, own_values in zip(parts, np.split(values, ends[:-1]), strict=True):
+            part.states.values[kind] = own_values
+    return parts, notes
 
 
-def _make_square(states: States, file: Path, size: int | None) -> None:
-    """Give each state the shape L × L."""
-    n_states, n_spins = len(states), states.n_spins
-    side, flat = math.isqrt(n_spins), len(states.shape) == 1
-    if flat and not size and n_states == n_spins and not states.values:
-        if side**2 == n_spins:
-            raise UserError(
-                f"{file} may be one {n_spins} × {n_spins} state or {n_states} states of {side} × {side}. "
-                f"Say which with data.size={n_spins} or data.size={side}."
-            )
-        states.bits = np.packbits(np.unpackbits(states.bits, axis=1, count=n_spins))[None]
-        states.shape = (n_spins, n_spins)
+def _short(part: Part) -> str:
+    """Enough of its path to tell it from the others."""
+    return "/".join(PurePath(part.source).parts[-2:])
+
+
+def _notes_on(parts: list[Part]) -> list[str]:
+    sources = defaultdict(list)
+    for part in parts:
+        for note in part.notes:
+            sources[note].append(_short(part))
+    notes = [note if len(own) == len(parts) else f"{listed(own, 2, 60)}: {note}" for note, own in sources.items()]
+    return (
+        notes if len(notes) <= MAX_NOTES else [*notes[:MAX_NOTES], f"And {len(notes) - MAX_NOTES:,} more such notes."]
+    )
+
+
+def _add_temperatures(parts: list[Part], layout: Layout) -> None:
+    """From the names, unless an option says where they are."""
+    if "temperatures" in layout.sources or layout.sources.get("control") == "T":
         return
-    if side**2 != n_spins or not (flat or states.shape == (side, side)) or size not in (None, side):
-        found = " × ".join(map(str, states.shape))
-        hint = f" If each state takes {n_spins} rows, set data.size={n_spins}." if flat and not size else ""
-        raise UserError(f"{file} has states of {found} spins, which is not {size or 'L'} × {size or 'L'}.{hint}")
-    states.shape = (side, side)
+    for part in parts:
+        if "temperatures" not in part.states.values and (named := value_in_path(part.source, "T")) is not None:
+            part.states.values["temperatures"] = np.full(len(part.states), named)
+    if 0 < len(lacking := [part for part in parts if "temperatures" not in part.states.values]) < len(parts):
+        raise UserError(f"{lacking[0].source} has no temperature in its name, and the other files do")
+
+
+def _check_values(parts: list[Part], layout: Layout) -> tuple[str, ...]:
+    """Also turns the labels into 0 and 1, and gives their names."""
+    names: tuple[str, ...] = ()
+    if "labels" in layout.sources:
+        labels, names = phase_labels([part.states.values["labels"] for part in parts], layout)
+        for part, own in zip(parts, labels, strict=True):
+            part.states.values["labels"] = own
+    for part in parts:
+        for kind, values in part.states.values.items():
+            where = f"{part.source}, data.{kind}={layout.sources[kind]}" if kind in layout.sources else part.source
+            check_values(kind, values, where, may_be_missing=layout.missing == "drop")
+    return names
+
+
+def _join(parts: list[Part], layout: Layout, notes: list[str]) -> States:
+    """Of parts with as many sites."""
+    shape, model = _common_shape(parts, layout, notes), next((part for part in parts if part.states.names), parts[0])
+    names = model.states.names
+    if len(shape) > 1 and len({re.sub(r"\d+", "#", name, count=1) for name in names}) == 1:
+        names = tuple(sorted(names, key=natural_order))
+        notes += ["The columns were put in the order of their numbers."] * (names != model.states.names)
+    aligned = [aligned_by_name(part.states, names, part.source, model.source, notes) for part in parts]
+    n_planes = max(len(own.planes) for own in aligned)
+    planes = [
+        np.concatenate([own.planes[k] if k < len(own.planes) else 0 * own.planes[0] for own in aligned])
+        for k in range(n_planes)
+    ]
+    values = {kind: np.concatenate([own.values[kind] for own in aligned]) for kind in aligned[0].values}
+    known = all(own.has_known_axes for own in aligned)
+    states = States(planes, shape, values, aligned[0].levels, names, has_known_axes=known)
+    states.unread_temperatures = max(own.unread_temperatures for own in aligned)
+    return _with_gaps(states, parts, layout, notes)
+
+
+def aligned_by_name(states: States, names: tuple[str, ...], source: str, model: str, notes: list[str]) -> States:
+    """With its sites in the order of the `names`, which are those of `model`."""
+    if not names or states.names == names:
+        return states
+    fold = str.lower if len({name.lower() for name in names}) == len(names) else str
+    site_of = {fold(name): site for site, name in enumerate(states.names)}
+    absent = [name for name in names if fold(name) not in site_of]
+    if len(absent) == len(names):
+        notes.append("Some files do not have the spins' names, so their columns were taken in order.")
+        return states
+    if absent or len(states.names) > len(names):
+        extra = [name for name in states.names if fold(name) not in set(map(fold, names))]
+        differences = [f"{verb} {listed(own)}" for verb, own in {"lacks": absent, "adds": extra}.items() if own]
+        raise UserError(f"{source} does not have the spins of {model}: it {' and '.join(differences)}.")
+    notes.append("Columns were matched by their names.")
+    return states.reordered([site_of[fold(name)] for name in names])
+
+
+def _common_shape(parts: list[Part], layout: Layout, notes: list[str]) -> tuple[int, ...]:
+    if layout.state_shape:
+        return layout.state_shape
+    lattices = {part.states.shape: part for part in parts if len(part.states.shape) > 1}
+    if len(lattices) > 1:
+        raise UserError(" and ".join(f"{part.source} has states of {sides(shape)}" for shape, part in lattices.items()))
+    if lattices:
+        return next(iter(lattices))
+    states = parts[0].states
+    side, edge = root(states.n_spins, 2), root(states.n_spins, 3)
+    # One constant column at an end is more likely a setting than a site.
+    has_setting = len(states) >= 50 and states.constant_sites().tolist() in ([0], [states.n_spins - 1])
+    if not side or not layout.wants_lattice or has_setting:
+        return states.shape
+    other = f"[{edge},{edge},{edge}]" if edge else f"[{states.n_spins}]"
+    notes.append(
+        f"Assumed that {states.n_spins:,} spins make {side} × {side}. If not, set data.shape={other} or the like."
+    )
+    return (side, side)
+
+
+def _with_gaps(states: States, parts: list[Part], layout: Layout, notes: list[str]) -> States:
+    """Names the rows in which values are missing, and drops them if that is asked for."""
+    lacks_value = np.isnan([np.zeros(len(states)), *states.values.values()]).any(axis=0)
+    if not (lacks_value.any() or any(part.has_gaps for part in parts)):
+        return states
+    is_gap = states.codes() == len(states.levels)
+    rows, starts = np.flatnonzero(is_gap.any(axis=1) | lacks_value), np.cumsum([0, *(len(own.states) for own in parts)])
+
+    def place(row: int) -> str:
+        part = int(np.searchsorted(starts, row, side="right")) - 1
+        return parts[part].locate(row - starts[part], int(is_gap[row].argmax()))[0]
+
+    gaps = f"{counted(len(rows), 'state')}: {'; '.join(map(place, rows[:3]))}{'; …' * (len(rows) > 3)}"
+    if layout.missing == "keep":
+        return replace(states, gaps=gaps)
+    if len(rows) == len(states):
+        raise UserError(f"values are missing in all {gaps}. Leave the empty columns out with data.ignore.")
+    notes.append(f"Dropped for missing values {gaps}.")
+    kept = states.only(~np.isin(np.arange(len(states)), rows))
+    return replace(kept, planes=kept.planes[: (len(states.levels) - 1).bit_length()])

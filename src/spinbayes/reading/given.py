@@ -52,18 +52,28 @@ def as_values(values: Any, kind: str, n_states: int) -> np.ndarray:
     if array.shape not in ((n_states,), (n_states, 1)):
         raise UserError(f"expected {kind} of shape ({n_states},), one for each state, and got {array.shape}")
     array = array.astype(float).ravel()
-    check_values(kind, array, n_states, kind)
+    check_values(kind, array, kind)
     return array
 
 
-def check_values(kind: str, values: np.ndarray, n_states: int, where: str) -> None:
-    if len(values) != n_states:
-        raise UserError(f"{where} has {len(values):,} {kind} for {n_states:,} states")
+def check_values(kind: str, values: np.ndarray, where: str, may_be_missing: bool = False) -> None:
     valid, expected = {
         "labels": (np.isin(values, (0, 1)), "0 (ordered) or 1 (disordered)"),
-        "temperatures": (np.isfinite(values) & (values > 0), "a positive temperature"),
-        "energies": (np.isfinite(values), "a finite energy"),
+        "temperatures": (values > 0, "a positive temperature. A control value may have any sign: see data.control"),
+        "energies": (True, "a finite energy"),
+        "control": (True, "a finite control value"),
+        "counts": ((values >= 0) & (values == values.round()), "a whole count"),
     }[kind]
+    valid = valid & np.isfinite(values) | (may_be_missing & np.isnan(values))
     if not valid.all():
         row = int(np.argmin(valid))
         raise UserError(f"{where}, row {row} (counting from 0): {values[row]:g} is not {expected}")
+
+
+def in_order(inputs: Any, columns: list[Any]) -> Any:
+    """A DataFrame's `columns`, found by their names. Anything else stays as it is."""
+    if not columns or not hasattr(inputs, "columns") or list(inputs.columns) == columns:
+        return inputs
+    if absent := [name for name in columns if name not in inputs.columns]:
+        raise UserError(f"expected the columns that were fitted to, and this table lacks {absent[0]!r}")
+    return inputs[columns]

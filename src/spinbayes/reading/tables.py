@@ -1,274 +1,298 @@
-"""Tables with named columns of numbers and text, as people and spreadsheets save them.
+"""Tables in text files, workbooks and Parquet. Each line is a row, is blank, or is named in a note or an error."""
 
-Cells stay text until a column is asked for. Each line becomes a row, or is empty, or is named in a note or an error.
-"""
-
-import csv
-import gzip
-import io
 import re
-import unicodedata
-import zlib
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+import zipfile
+from array import array
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice, pairwise
-from pathlib import Path
-from typing import Literal
+from itertools import batched, chain, islice, starmap
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from spinbayes.errors import UserError, one_line
-from spinbayes.limits import require_memory
+from spinbayes.errors import UserError
+from spinbayes.reading.header import Comments, Head, HeadSearch
+from spinbayes.reading.layout import Dialect
+from spinbayes.reading.sources import File, opened, parsing, require_small_unpacked, suffix_of, unpacked_size
+from spinbayes.reading.text import GAP, Line, cut, find_separator, read_lines
+from spinbayes.reading.words import is_number, listed, nearest, plain
 
-Decimal = Literal["point", "comma"]
+MAX_DISTINCT_CELLS = 30_000_000
+MAX_WORKBOOK_BYTES = 2**28  # unpacked
+SAMPLED_LINES = 200  # in which the separator and the header are sought
 
-MAX_BYTES = 2**28
-MAX_CELLS = 20_000_000
-BYTES_PER_CELL = 150
-HEADER_WITHIN = 100  # lines
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?")
-
-_SEPARATORS = "\t;,| "
-_TRUTHS = {word: str(value) for value in (False, True) for word in (str(value).lower(), str(value).upper())}
+_CELLS_PER_BLOCK = 2**20
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+_END_COMMENT = re.compile(r"(?<=\d)\s*#(?!N/A)(\s.*|[^\W\d][^,;\t|]*|)$")
 
 
-def listed(items: Iterable[object], most: int = 8) -> str:
-    """For a message of one line."""
-    words = [plain(str(item))[:40] for item in items]
-    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+@dataclass(frozen=True)
+class Content:
+    """What a caller expects of its tables."""
+
+    max_bytes: int
+    max_cells: int
+    comments: Comments
+    is_numeric: bool  # so that a # after a number starts a comment
 
 
-def plain(text: str) -> str:
-    """With single spaces, and with each accent in one code point, however it was saved."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+class Block(NamedTuple):
+    """Some rows. Each distinct cell is kept once, since a file of spins has very few."""
 
+    words: np.ndarray  # of str, as the file spells them
+    codes: np.ndarray  # [row, column], into `words`
 
-def _parse(cells: pd.Series, decimal: Decimal) -> np.ndarray:
-    """[row], with NaN for whatever is not a finite number."""
-    if decimal == "comma":
-        cells = cells.str.translate(str.maketrans(".,", ",."))
-    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, copy=True)
-    if (left := np.isnan(numbers)).any():
-        rest = cells[left].str.replace("−", "-").replace({"False": "0", "True": "1"})
-        in_thousands = rest.str.fullmatch(r"[+-]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d*)?")
-        numbers[left] = pd.to_numeric(
-            rest.mask(in_thousands, rest.str.replace(r"[,'’\s]", "", regex=True)), errors="coerce"
-        )
-    return np.where(np.isfinite(numbers), numbers, np.nan)
+    @classmethod
+    def of(cls, cells: pa.Array, width: int, order: Literal["C", "F"] = "C") -> Block:
+        coded = cells.dictionary_encode()
+        codes = coded.indices.to_numpy().astype(np.min_scalar_type(len(coded.dictionary)))
+        return cls(coded.dictionary.to_numpy(zero_copy_only=False), codes.reshape(-1, width, order=order))
 
 
 @dataclass
-class Cells:
-    """A table as text. A missing value is the empty string."""
-
-    frame: pd.DataFrame  # its index says where each row is in the source, and the index's name what that counts
+class Table:
     source: str
-    decimal: Decimal | None = None  # None leaves it to the cells
+    names: dict[int, str]  # by position; an unnamed column has ""
+    blocks: list[Block]
+    places: pd.Index  # where each row is in the source; its name says what that counts
+    has_header: bool = True
     separator: str = ","
     notes: list[str] = field(default_factory=list)
+    comments: list[Line] = field(default_factory=list)  # and titles
 
-    @classmethod
-    def from_frame(cls, frame: pd.DataFrame, missing: Collection[str] = ()) -> Cells:
-        text = frame.astype(str).fillna("").astype(object).reset_index(drop=True).rename_axis("row")
-        return cls(_tidied(text, missing), "the inputs", "point")
+    def __len__(self) -> int:
+        return len(self.places)
 
-    def where(self, rows: np.ndarray, name: str) -> str:
-        """Of the first row that is marked in `rows`."""
-        return f"{self.source}, {self.frame.index.name} {self.frame.index[rows.argmax()]}, column {name!r}"
+    def column(self, position: int) -> np.ndarray:
+        """Of str, [row]."""
+        return np.concatenate([block.words[block.codes[:, position]] for block in self.blocks])
 
-    def is_missing(self, name: str) -> np.ndarray:
-        return self.frame[name].to_numpy() == ""
+    def name(self, position: int) -> str:
+        return self.names[position] or f"column{position}"
 
-    def words(self, name: str) -> np.ndarray:
-        """[row]. A whole number has one spelling, since pandas writes 1 as 1.0 in a column with gaps."""
-        codes, words = pd.factorize(self.frame[name])
-        return words.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True).to_numpy(object)[codes]
+    def leave_out(self, position: int, reason: str) -> None:
+        del self.names[position]
+        self.notes.append(f"Column {position + 1} {reason}.")
 
-    def numbers(self, name: str) -> np.ndarray:
-        """[row], with NaN for whatever is not a finite number. True and false are 1 and 0."""
-        cells = self.frame[name]
-        numbers = _parse(cells, self.decimal_mark or "point")
-        if self.decimal_mark is None:
-            in_doubt = abs(numbers - _parse(cells, "comma")) > 0
-            if self.separator not in ";\t":  # nobody with decimal commas writes 1.234 for 1234 in such a file
-                in_doubt &= cells.str.contains(",").to_numpy(bool)
-            if in_doubt.any():
-                raise UserError(
-                    f"{self.where(in_doubt, name)}: {cells.iloc[in_doubt.argmax()]} may have decimals or thousands. "
-                    "Say which mark stands before the decimals: data.decimal=point or data.decimal=comma."
-                )
-        return numbers
-
-    @cached_property
-    def decimal_mark(self) -> Decimal | None:
-        """The one that most of the cells which leave no doubt have."""
-        if self.decimal:
-            return self.decimal
-        sample = pd.Series(self.frame.iloc[:: 1 + self.frame.size // 50_000].to_numpy().ravel(), dtype=object)
-        lead = np.isnan(_parse(sample, "comma")).sum() - np.isnan(_parse(sample, "point")).sum()
-        return None if not lead else "point" if lead > 0 else "comma"
+    def has_no_name(self, position: int) -> bool:
+        """In a header, as pandas and R leave their row labels."""
+        return self.has_header and bool(re.fullmatch(r"|Unnamed: \d+(\.\d+)?", self.names[position]))
 
 
-def _tidied(frame: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
-    same = _TRUTHS | dict.fromkeys((*MISSING, *missing, *(f"{code}.0" for code in missing)), "")
-    tidy = np.frompyfunc(lambda cell: same.get(word := plain(cell), word), 1, 1)
-    return pd.DataFrame(tidy(frame.to_numpy()), frame.index, frame.columns, dtype=object)
-
-
-def read_cells(
-    path: Path,
-    wanted: Collection[str] = (),
-    decimal: Decimal | None = None,
-    charset: str = "utf-8",
-    missing: Collection[str] = (),
-) -> Cells:
-    """The header is the line with one of the `wanted` names, else the first full one. `missing` adds to MISSING."""
-    text = _read_text(path, charset)
-    try:
-        separator, n_titles, header = _find_header(text, wanted)
-        n_cells = max(text.count(separator) if separator != " " else 0, len(header) * text.count("\n"))
-        if n_cells > MAX_CELLS:
-            raise UserError(f"{path} has over {MAX_CELLS:,} cells. Keep fewer rows or columns.")
-        require_memory(BYTES_PER_CELL * n_cells + 6 * len(text), f"reading {path}", "Keep fewer rows or columns.")
-        frame = _split(text, separator, n_titles, len(header))
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise UserError(f"{path} is not a table: {one_line(error)}. Look for a stray quote or separator.") from error
-
-    notes = []
-    if titles := [line.strip(_SEPARATORS + '"') for line in text.split("\n", n_titles)[:n_titles]]:
-        notes += [f"Skipped above the header: {listed(filter(None, titles), 3)}."] * any(titles)
-    names = [plain(name) for name in header]
-    if _is_header(names, wanted):
-        frame = frame.iloc[1:]
-        if not any(map(_is_number, names)):
-            frame = _without(frame, (frame.iloc[:, : len(header)] == header).all(axis=1), "the header again", notes)
+def read_table(file: File, wanted: Collection[str], dialect: Dialect, content: Content) -> Table:
+    """A line with one of the `wanted` names is the header."""
+    with opened(file) as stream:
+        is_parquet = stream.read(4) == b"PAR1"
+    if is_parquet or suffix_of(file) == ".parquet":
+        return _from_parquet(file, content)
+    if suffix_of(file) in (".xlsx", ".xlsm"):
+        lines, notes = _sheet(file, wanted, dialect)
+        separator = ","
     else:
-        names = [f"column{position}" for position in range(len(names))]
-        notes.append(f"{path.name} has no header, so its columns are column0 to {names[-1]}.")
-    frame = _only_rows(frame, len(header), notes)
-    if frame.empty:
-        raise UserError(f"{path} has no rows under its header")
-    frame = _tidied(_named(frame, names, path, notes), missing)
-    for name, cell in frame.iloc[-1].items():
-        if _SUMMARY.fullmatch(cell) and (frame[name] == cell).sum() == 1 < len(frame):
-            raise UserError(f"{path}, line {frame.index[-1]}: {cell!r} looks like a summary of the rows. Delete it.")
-    return Cells(frame, str(path), decimal, separator, notes)
+        lines, separator, notes = _text(file, wanted, dialect, content)
+    if dialect.skip_lines:
+        notes.append(f"Skipped by data.skip_lines: the first {dialect.skip_lines:,}.")
+    table = _Assembly(str(file), content, lines, wanted, dialect.header).table()
+    table.separator, table.notes = separator, table.notes + notes
+    return table
 
 
-def _read_text(path: Path, charset: str) -> str:
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)  # a small compressed file can hold gigabytes
-        if len(content) > MAX_BYTES:
-            raise UserError(f"{path} holds over {MAX_BYTES // 2**20} MB of text. Keep fewer rows or columns.")
-        text = io.TextIOWrapper(io.BytesIO(content), charset).read().removeprefix("\ufeff")
-        if "\0" in text:
-            raise UnicodeError
-    except UnicodeError as error:
-        raise UserError(
-            f"{path} is not {charset} text. Save it as CSV in UTF-8, or name its character set, as in "
-            "data.charset=cp1252 or data.charset=utf-16."
-        ) from error
-    except LookupError as error:
-        raise UserError(f"data.charset={charset} is not a character set") from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or one_line(error)}") from error
-    if not text.strip():
-        raise UserError(f"{path} is empty")
-    return text
+def _first[Numbered: tuple[int, str]](lines: Iterator[Numbered], comments: Comments) -> list[Numbered]:
+    """Enough of them to show the table's form, however long its preamble and its rows are."""
+    first, n_lines, n_characters = [], 0, 0
+    for line in islice(lines, 50 * SAMPLED_LINES):
+        first.append(line)
+        if line[1].strip() and not comments.is_plain_comment(Line(*line)):
+            n_lines, n_characters = n_lines + 1, n_characters + len(line[1])
+        if n_lines >= SAMPLED_LINES or (n_lines >= 8 and n_characters > 2**17):
+            break
+    return first
 
 
-def _find_header(text: str, wanted: Collection[str]) -> tuple[str, int, list[str]]:
-    """The separator, the number of lines above the table, and the cells of its first line."""
-    lines, found = list(islice(io.StringIO(text[: 2**22]), HEADER_WITHIN)), []
-    for separator in _SEPARATORS:
-        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
-        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        width = max(Counter(filter(None, filled)).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
-        n_alike = max(Counter(len(row) for row in rows if row).values(), default=0)
-        for number, row in enumerate(rows):
-            if filled[number] > width / 2 and not row[0].startswith(("# ", "//")):
-                has_name = any(plain(cell) in wanted and not _is_number(cell) for cell in row)
-                found.append(((not has_name, width < 2, -n_alike), separator, number))
-    if not found:
-        raise csv.Error("it has no line of names")
-    (_, single, _), separator, number = min(found, key=lambda candidate: candidate[0])
-    separator = "," if single and separator == " " else separator
-    rest = io.StringIO(text[sum(map(len, lines[:number])) :][: 2**22])
-    return separator, number, next(csv.reader(rest, delimiter=separator, skipinitialspace=True))
+def _text(
+    file: File, wanted: Collection[str], dialect: Dialect, content: Content
+) -> tuple[Iterator[Line], str, list[str]]:
+    """Its lines, their separator, and notes that are complete once the lines have been read."""
+    notes: list[str] = []
+
+    def without_end_comment(number: int, text: str) -> tuple[int, str]:
+        if "#" in text and (match := _END_COMMENT.search(text)) and not content.comments.marks_line(Line(0, text)):
+            notes[:1] = notes[:1] or [f"Skipped comments at the ends of lines, first on line {number}."]
+            return number, text[: match.start()]
+        return number, text
+
+    lines: Iterator[tuple[int, str]] = enumerate(read_lines(file, dialect.charset, content.max_bytes), 1)
+    lines = islice(lines, dialect.skip_lines, None)
+    lines = starmap(without_end_comment, lines) if content.is_numeric else lines
+    first = _first(lines, content.comments)
+    sample = [text for _, text in first if text.strip() and not content.comments.is_plain_comment(Line(0, text))]
+    separator = find_separator(sample, wanted, dialect.decimal)
+    return cut(chain(first, lines), separator, content.comments.marks, file), separator, notes
 
 
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"\s*[+−-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*", cell))
+def _sheet(file: File, wanted: Collection[str], dialect: Dialect) -> tuple[Iterator[Line], list[str]]:
+    with opened(file) as stream, parsing(file):
+        require_small_unpacked(unpacked_size(zipfile.ZipFile(stream)), file, MAX_WORKBOOK_BYTES)
+        sheets = pd.read_excel(stream, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl")
+    sheets = {name: frame for name, frame in sheets.items() if frame.size}
+    chosen = [name for name in sheets if name == dialect.sheet]
+    if dialect.sheet is None:
+        tables = [name for name, frame in sheets.items() if len(frame) > 2 and frame.shape[1] > 1]
+        named = [name for name, frame in sheets.items() if frame.head(SAMPLED_LINES).isin(wanted).any(axis=None)]
+        chosen = named or tables or list(sheets)
+    if len(chosen) != 1:
+        asked = f"no sheet {dialect.sheet}. {nearest(dialect.sheet, sheets)}" if dialect.sheet else ""
+        several = f"the sheets {listed(sheets)}. Say which with data.sheet=NAME." if sheets else "no rows: it is empty"
+        raise UserError(f"{file} has {asked or several}")
+    frame = sheets.pop(chosen[0]).fillna("").astype(str).iloc[dialect.skip_lines :]
+    cells = frame.loc[:, (frame != "").any().cummax()]  # a table need not start in column A
+    lines = (Line(row + 1, GAP.join(own)) for row, *own in cells.itertuples() if any(map(str.strip, own)))
+    return lines, [f"Read the sheet {chosen[0]}, and not {listed(sheets)}."] if sheets else []
 
 
-def _is_header(names: Sequence[str], wanted: Collection[str]) -> bool:
-    """Numbers are names only beside a wanted name, or where they count up from 0 or 1."""
-    if any(name in wanted and not _is_number(name) for name in names):
-        return True
-    if not any(map(_is_number, names)):  # a table of words alone has no header if its columns are asked for by number
-        return not (all(names) and any(re.fullmatch(r"column\d+", name) for name in wanted))
-    numbers = [int(name) if name.isdecimal() else -1 for name in names if name]
-    return len(numbers) > 2 and numbers[0] in (0, 1) and all(b == a + 1 for a, b in pairwise(numbers))
+def _from_parquet(file: File, content: Content) -> Table:
+    from pyarrow import parquet
 
+    def flat(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
+        """A column of lists becomes a column for each place in them."""
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            if not hasattr(column, "value_lengths"):
+                yield name, column
+            elif len(lengths := column.value_lengths().unique()) > 1:
+                raise UserError(f"{file}: the lists in the column {name} differ in their lengths")
+            else:
+                yield from ((f"{name}{k}", pc.list_element(column, k)) for k in range(lengths[0].as_py()))
 
-def _split(text: str, separator: str, n_titles: int, width: int) -> pd.DataFrame:
-    """A row for each record, by its line, with room for two cells too many. A cell that is not there is None."""
-    frame = pd.read_csv(
-        io.StringIO("\n" * n_titles + text.split("\n", n_titles)[-1]),
-        sep=separator,
-        names=range(width + 2),
-        dtype=object,
-        keep_default_na=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        engine="python",  # the C engine does not tell a short line from empty cells
+    with opened(file) as stream, parsing(file):
+        source, names, blocks = parquet.ParquetFile(stream), list[str](), []
+        groups = [source.metadata.row_group(k) for k in range(source.num_row_groups)]
+        n_cells = sum(group.column(k).num_values for group in groups for k in range(group.num_columns))
+        _require_few(n_cells, content, file)
+        if not n_cells:
+            raise UserError(f"{file} has no rows")
+        for batch in source.iter_batches(max(1, 4 * _CELLS_PER_BLOCK * source.metadata.num_rows // n_cells)):
+            found, columns = zip(*flat(batch), strict=True)
+            if names and names != list(found):
+                raise UserError(f"{file}: its lists differ in their lengths")
+            names, text = list(found), [column.cast(pa.string()).fill_null("") for column in columns]
+            blocks.append(Block.of(pa.concat_arrays(text), len(names), "F"))
+    table = Table(
+        str(file), dict(enumerate(map(plain, names))), blocks, pd.RangeIndex(source.metadata.num_rows, name="row")
     )
-    heights = np.ones(len(frame), int)
-    if text.removesuffix("\n").count("\n") + 1 > len(frame):
-        heights += [sum(cell.count("\n") for cell in row if cell) for row in frame.to_numpy()]
-    return frame.set_axis(pd.Index(1 + heights.cumsum() - heights, name="line")).iloc[n_titles:]
+    for position in [own for own, name in table.names.items() if name.startswith("__index_level_")]:
+        table.leave_out(position, "is pandas' index, and was left out")
+    return table
 
 
-def _without(frame: pd.DataFrame, skipped: pd.Series, kind: str, notes: list[str]) -> pd.DataFrame:
-    if skipped.any():
-        notes.append(f"Skipped as {kind}: line {listed(frame.index[skipped])}.")
-    return frame[~skipped]
+def _require_few(n_cells: int, content: Content, source: object) -> None:
+    if n_cells > content.max_cells:
+        raise UserError(f"{source} has over {content.max_cells:,} cells. Keep fewer rows or columns.")
 
 
-def _only_rows(frame: pd.DataFrame, width: int, notes: list[str]) -> pd.DataFrame:
-    """Without empty lines and comments. A full line that starts with # is a row."""
-    first, is_alone = frame[0].fillna("").str.strip(), ~frame.to_numpy()[:, 1:].astype(bool).any(axis=1)
-    is_empty = is_alone & (first == "")
-    is_comment = first.str.startswith("#") & (frame[width - 1].isna() | is_alone) & (width > 1)
-    return _without(frame[~is_empty], is_comment[~is_empty], "comments", notes)
+def _are_row_names(words: np.ndarray, width: int) -> bool:
+    """And not, beside one other column, the whole parts of numbers with decimal commas."""
+    numbers = pd.to_numeric(words, errors="coerce")
+    return pd.Index(words).is_unique and (width > 2 or not (np.diff(numbers) <= 0).any())
 
 
-def _may_be_labels(cells: pd.Series) -> bool:
-    return not cells.str.fullmatch(r"\s*-?\d+[.,]\d+\s*").any()
+class _Assembly:
+    """A table from lines."""
 
+    def __init__(
+        self, source: str, content: Content, lines: Iterator[Line], wanted: Collection[str], header: bool | None
+    ) -> None:
+        self.source, self.content = source, content
+        first = _first(lines, content.comments)
+        self.head: Head = HeadSearch(first, wanted, content.comments, header, source).head()
+        self.lines = chain(first[self.head.n_lines :], lines)
+        self.titles = [line for line in first[: self.head.n_lines] if line is not self.head.header]
+        self.comments: list[Line] = []
+        self.repeats: list[Line] = []
+        self.numbers = array("q")
+        self.names, width = self.head.names, self.head.width
+        self.width = max((k + 1 for k, name in enumerate(self.names) if name), default=width)
+        self.width = max(self.width, min(width, len(self.names)))
 
-def _named(frame: pd.DataFrame, names: list[str], path: Path, notes: list[str]) -> pd.DataFrame:
-    """Under the `names`, without the row labels that pandas and R put in front, and without empty unnamed columns."""
-    is_filled = frame.to_numpy().astype(bool)
-    width = max((position + 1 for position, name in enumerate(names) if name), default=1)
-    is_wider = frame[len(names)].notna().all() and is_filled[:, width].any()
-    if is_wider and frame[0].is_unique and _may_be_labels(frame[0]):
-        names, width = ["", *names], width + 1  # R's write.table gives its row names no place in the header
-    if (uneven := frame[width - 1].isna().to_numpy() | is_filled[:, len(names) :].any(axis=1)).any():
-        raise UserError(
-            f"{path}, line {frame.index[uneven.argmax()]}: {frame.iloc[uneven.argmax()].count()} cells, where the "
-            f"header has {len(names)}. Mend the line, or quote the cells that hold a separator."
-        )
-    is_unnamed = [not name or bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?", name)) for name in names]
-    used = [position for position, unnamed in enumerate(is_unnamed) if not unnamed or is_filled[:, position].any()]
-    while len(used) > 1 and is_unnamed[used[0]] and _may_be_labels(frame[used[0]]):
-        notes.append(f"Column {used.pop(0) + 1} has no name, so it was left out as the rows' labels.")
-    names = [names[position] or f"column{position}" for position in used]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise UserError(f"{path} has several columns named {listed(twice)}. Give each its own name.")
-    return frame[used].fillna("").set_axis(names, axis=1)
+    def table(self) -> Table:
+        blocks, n_distinct = [], 0
+        with ThreadPoolExecutor(2) as threads:  # Arrow releases the lock, so the next lines are read meanwhile
+            batches = batched(self._rows(), max(1, _CELLS_PER_BLOCK // self.width), strict=False)
+            for block in threads.map(self._block, batches, buffersize=2):
+                blocks.append(block)
+                _require_few(len(self.numbers) * self.width, self.content, self.source)
+                if (n_distinct := n_distinct + len(block.words)) > MAX_DISTINCT_CELLS:
+                    raise UserError(f"{self.source} has over {MAX_DISTINCT_CELLS:,} different cells, unlike spins.")
+        if not blocks:
+            raise UserError(f"{self.source} has no rows{' under its header' * bool(self.names)}")
+        names = dict(enumerate(self.names[: self.width] or [""] * self.width))
+        table = Table(self.source, names, blocks, pd.Index(np.array(self.numbers), name="line"), bool(self.names))
+        table.comments = self.titles + self.comments
+        self._check(table)
+        if self.titles:
+            above = "header" if self.head.header and self.titles[-1].number < self.head.header.number else "rows"
+            table.notes.append(f"Skipped above the {above}: {listed((line.shown for line in self.titles), 3)}.")
+        for kind, lines in {"comments": self.comments, "the header again": self.repeats}.items():
+            if lines:
+                table.notes.append(f"Skipped as {kind}: line {listed(line.number for line in lines)}.")
+        return table
+
+    def _block(self, rows: tuple[str, ...]) -> Block:
+        return Block.of(pc.split_pattern(pa.array(rows, pa.large_string()), GAP).flatten(), self.width)
+
+    def _rows(self) -> Iterator[str]:
+        """Each with as many cells as the table is wide."""
+        header, width = self.head.header, self.width
+        # A header of numbers alone could be a row too.
+        is_telling = header and (width > 3 or not all(map(is_number, header.cells)))
+        again = (header.text, header.text.lstrip("#%!/ " + GAP)) if header and is_telling else ()
+        for line in self.lines:
+            n_cells = line.width
+            fits = n_cells == width or line.filled_width <= width < n_cells
+            if line.text in again:
+                self.repeats.append(line)
+            elif self.content.comments.marks_line(line) and not (fits and self._is_marked_row(line)):
+                self.comments.append(line)
+            elif not fits:
+                model = "the header" if self.names else f"line {self.numbers[0]}" if self.numbers else "each other row"
+                remedy = "Mend the line, or look for a stray quote or separator."
+                title = f" If it is a title, set data.skip_lines={line.number}." * (not self.numbers and not header)
+                raise UserError(
+                    f"{self.source}, line {line.number}: {n_cells} cells, where {model} has {width}. {remedy}{title}"
+                )
+            else:
+                self.numbers.append(line.number)
+                yield line.text if n_cells == width else line.text.rsplit(GAP, n_cells - width)[0]
+
+    def _is_marked_row(self, line: Line) -> bool:
+        """Whether the mark belongs to the first cell, as in #17, and has not struck the line out."""
+        first = line.text.partition(GAP)[0].strip()
+        if not first.strip("#%!/") or line.filled_width == 1:
+            return False
+        if self.head.has_ids_first and first[1:].isdecimal():
+            raise UserError(
+                f"{self.source}, line {line.number} may be a comment, or the row {first}. Delete the line or its mark."
+            )
+        return self.head.has_text_first
+
+    def _check(self, table: Table) -> None:
+        if self.head.lacks_first_name and not _are_row_names(table.column(0), self.width):
+            raise UserError(
+                f"{self.source}, line {table.places[0]}: {self.width} cells, where the header has {self.width - 1}. "
+                "Give each column its name."
+            )
+        words, codes = table.blocks[-1]
+        for position in np.flatnonzero(
+            [bool(_SUMMARY.fullmatch(word.strip())) for word in words[codes[-1, :100]]]
+        ).tolist():
+            if np.count_nonzero((column := table.column(position)) == column[-1]) == 1 < len(table):
+                raise UserError(
+                    f"{self.source}, line {table.places[-1]}: {column[-1].strip()!r} looks like a summary of the rows. "
+                    "Delete it."
+                )
+        for position in [own for own in table.names if table.has_no_name(own)]:
+            if not any(map(str.strip, table.column(position))):
+                del table.names[position]

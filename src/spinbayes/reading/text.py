@@ -1,155 +1,135 @@
-"""Tables of numbers in text files, as people and spreadsheets write them."""
+"""From the bytes of a text file to its lines, each cut into cells."""
 
+import codecs
 import csv
-import gzip
+import io
 import re
-import zlib
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import chain
+from typing import NamedTuple
 
-import numpy as np
+import webencodings
 
-from spinbayes.errors import UserError
+from spinbayes.errors import UserError, one_line
 from spinbayes.limits import require_memory
+from spinbayes.reading.sources import File, opened, require_small_unpacked
+from spinbayes.reading.words import is_number, plain
 
+MAX_LINES = 20_000_000
 MAX_LINE_BYTES = 2**26
+EXAMINED_COLUMNS = 300  # in finding the separator and the header
+GAP = "\0"  # between cells, since no text holds it
+SEPARATORS = "\t;,| "  # a space stands for any white space
 
-_COMMENT = ("#", "%", "//", "!")
-_UNSEPARATED = re.compile(r"[01]{2,}|[+-]{2,}")
-_WORDS = {"disordered": "1", "ordered": "0", "true": "1", "false": "0"}
-_WORD = re.compile(rf"\b({'|'.join(_WORDS)})\b", re.IGNORECASE)
-
-
-@dataclass
-class Table:
-    values: np.ndarray  # [row, column]
-    names: list[str]  # from the header, else column0, column1, …
-    lines: list[int]  # the line of each row, from 1
-    in_square_blocks: bool  # whether blank or comment lines cut it into several blocks, each as tall as it is wide
+_BYTES_PER_BLOCK = 2**22
+_plain = lru_cache(maxsize=256)(plain)  # spins repeat a few words
 
 
-def read_table(path: Path, digits_are_cells: bool = True, ignore: tuple[str, ...] = ()) -> Table:
-    """With `digits_are_cells`, a line such as 0110 is four values and not one. Columns in `ignore` may hold text."""
+class Line(NamedTuple):
+    number: int  # from 1
+    text: str  # its cells, joined by GAP
+
+    @property
+    def width(self) -> int:
+        return self.text.count(GAP) + 1
+
+    @property
+    def filled_width(self) -> int:
+        """Up to its last cell that is not empty."""
+        return self.text.rstrip(GAP + " \t").count(GAP) + 1
+
+    @property
+    def cells(self) -> list[str]:
+        """The first EXAMINED_COLUMNS."""
+        return list(map(_plain, self.text.split(GAP, EXAMINED_COLUMNS)[:EXAMINED_COLUMNS]))
+
+    @property
+    def shown(self) -> str:
+        return plain(self.text[:200].replace(GAP, " "))
+
+
+def read_lines(file: File, charset: str, max_bytes: int) -> Iterator[str]:
+    """Without their ends. A byte-order mark overrides `charset`, and a byte that does not fit becomes U+FFFD."""
     try:
-        _require_room(path)
-        with _open(path, "rt", encoding="utf-8-sig") as file:
-            lines = [line.rstrip("\n").replace("−", "-").replace("\xa0", " ") for line in file]
-    except (UnicodeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise UserError(f"{path} is not UTF-8 text, .npy, .npz or HDF5. Save it as one of those.") from error
-
-    def is_content(line: str) -> bool:
-        return bool(line.strip(' \t,;"')) and not line.lstrip(' \t"').startswith(_COMMENT)
-
-    content = [number for number, line in enumerate(lines) if is_content(line)]
-    start = next((k for k, number in enumerate(content) if _is_data(lines[number])), None)
-    if start is None:
-        hint = " It looks like UTF-16; save it as UTF-8." if lines and "\0" in lines[0] else ""
-        raise UserError(f"{path} holds no rows of numbers.{hint}")
-    numbers = content[start:]
-    rows = [lines[number].partition("#")[0] for number in numbers]
-    if _WORD.search(rows[0]):
-        rows = [_words_to_numbers(row) for row in rows]
-    delimiter = _delimiter(rows[0])
-    if digits_are_cells and _UNSEPARATED.fullmatch(rows[0].strip()):
-        rows = [" ".join(row.strip().replace("+", "1")).replace("-", "-1") for row in rows]
-        delimiter = None
-    elif delimiter in (";", "\t"):
-        rows = [row.replace(",", ".") for row in rows]  # with these separators a comma is a decimal mark
-    rows = [row.rstrip(" \t,;") for row in rows]
-
-    width = len(_cells(rows[0], delimiter))
-    names = _header(lines[: numbers[0]], width, delimiter)
-    unread = [column for column, name in enumerate(names) if name in ignore]
-    values = _parse(path, rows, [number + 1 for number in numbers], delimiter, unread)
-    heights = np.diff([-1, *np.flatnonzero(np.diff(numbers) > 1), len(numbers) - 1])
-    return Table(values, names, [number + 1 for number in numbers], len(heights) > 1 and bool(all(heights == width)))
+        "a".encode(charset)  # which refuses a codec that is not for text
+    except LookupError as error:
+        raise UserError(f"data.charset={charset} is not a character set") from error
+    _require_room(file, max_bytes)
+    newlines, unfinished = io.IncrementalNewlineDecoder(None, translate=True), ""
+    with opened(file) as stream:
+        blocks = iter(partial(stream.read, _BYTES_PER_BLOCK), b"")
+        try:
+            pieces, _ = webencodings.iter_decode(blocks, webencodings.Encoding(charset, codecs.lookup(charset)))
+            for piece in chain(pieces, ["\n"]):
+                if GAP in piece:
+                    raise UnicodeError
+                *lines, unfinished = (unfinished + newlines.decode(piece)).split("\n")
+                yield from lines
+        except UnicodeError as error:
+            raise UserError(
+                f"{file} is not {charset} text, nor in a binary format that is read. If it is text, name its "
+                "character set, as in data.charset=utf-16-le."
+            ) from error
 
 
-def _open(path: Path, mode: str, **options: Any) -> Any:
-    return (gzip.open if path.suffix == ".gz" else open)(path, mode, **options)
-
-
-def _require_room(path: Path) -> None:
+def _require_room(file: File, max_bytes: int) -> None:
     """Measures the text before any is kept, since a small compressed file can hold gigabytes."""
     n_bytes = n_lines = line_length = 0
-    with _open(path, "rb") as file:
-        while block := file.read(2**24):
-            breaks = max(block.count(b"\n"), block.count(b"\r"))
+    with opened(file) as stream:
+        while block := stream.read(_BYTES_PER_BLOCK):
+            breaks = block.count(b"\n") or block.count(b"\r")
             n_bytes, n_lines = n_bytes + len(block), n_lines + breaks
             line_length = 0 if breaks else line_length + len(block)
             if line_length >= MAX_LINE_BYTES:
                 raise UserError(
-                    f"{path} has a line of over {MAX_LINE_BYTES // 2**20} MB. Put each state on its own line."
+                    f"{file} has a line of over {MAX_LINE_BYTES // 2**20} MB. Put each row on its own line."
                 )
-            require_memory(4 * n_bytes + 300 * n_lines, f"reading the text of {path}", "Save the states as .npy.")
+            if n_lines > MAX_LINES:
+                raise UserError(f"{file} has over {MAX_LINES:,} lines. Split it, or save the states as .npy.")
+            require_small_unpacked(n_bytes, file, max_bytes)
+            if n_bytes >= _BYTES_PER_BLOCK:
+                require_memory(2 * n_bytes + 100 * n_lines, f"reading the text of {file}", "Save the states as .npy.")
 
 
-def _words_to_numbers(line: str) -> str:
-    return _WORD.sub(lambda match: _WORDS[match[0].lower()], line)
+def find_separator(lines: list[str], wanted: Collection[str], decimal: str | None) -> str:
+    """The one that cuts out a `wanted` name, else cuts the most lines alike, else gives the cleanest cells."""
+    if decimal == "comma" and all(is_number(line.strip()) for line in lines[1:]):
+        return "\t"  # a single column
+
+    def merit(separator: str) -> tuple[bool, bool, int, float, float]:
+        rows = list(cut(enumerate(lines), separator, ("",), ""))
+        # Lines may differ in their trailing separators, or in how many last cells are empty.
+        widths = Counter(row.width for row in rows) | Counter(row.filled_width for row in rows)
+        n_alike, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
+        cells = Counter(cell for row in rows for cell in row.cells)
+        has_name = any(cell in wanted and not is_number(cell) for cell in cells)
+        n_numbers = sum(count for cell, count in cells.items() if is_number(cell))
+        n_uncut = sum(count for cell, count in cells.items() if re.search("[;,|]", cell) and not is_number(cell))
+        return has_name, width > 1, n_alike, -n_uncut / (cells.total() or 1), n_numbers / (cells.total() or 1)
+
+    text = "".join(lines)
+    return max((own for own in SEPARATORS if own == "\t" or own in text or (own == " " and "\t" in text)), key=merit)
 
 
-def _delimiter(line: str) -> str | None:
-    """None stands for any white space."""
-    line = line.strip()
-    if ";" in line:
-        return ";"
-    if "," in line:
-        return "\t" if "\t" in line and not re.search(r",\s", line) else ","
-    return "|" if "|" in line else None
-
-
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    if delimiter is None:
-        return [cell.strip('"') for cell in line.split()]
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-
-
-def _number(cell: str) -> float | None:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return None
-
-
-def _is_data(line: str) -> bool:
-    """Mostly numbers, so that a first row with a typo is reported and not skipped as a title."""
-    line = _words_to_numbers(line.partition("#")[0]).strip()
-    if re.fullmatch(r"[01+-]+\S?[01+-]*", line) and len(line) < 2**17 and not re.fullmatch(r"-{3,}", line):
-        return True
-    cells = [cell for cell in _cells(line, _delimiter(line)) if cell]
-    numbers = [number for cell in cells if (number := _number(cell)) is not None]
-    # A header may number its columns. A row of temperatures or energies on one line is rarely 0, 1, 2, …
-    counts_up = len(numbers) > 2 and numbers[0] in (0, 1) and bool(np.all(np.diff(numbers) == 1))
-    return len(numbers) > len(cells) / 2 and not counts_up
-
-
-def _parse(path: Path, rows: list[str], lines: list[int], delimiter: str | None, unread: list[int]) -> np.ndarray:
-    converters: Any = dict.fromkeys(unread, lambda cell: 0) or None
-    for dtype in (np.int8, np.float64):  # spins alone take an eighth of the memory, and parse faster
-        try:
-            return np.loadtxt(
-                rows, dtype, comments=None, converters=converters, delimiter=delimiter, quotechar='"', ndmin=2
-            )
-        except ValueError as error:
-            cause = error
-    width = len(_cells(rows[0], delimiter))
-    for line, row in zip(lines, rows, strict=True):
-        cells = _cells(row, delimiter)
-        if len(cells) != width:
-            raise UserError(f"{path}, line {line}: {len(cells)} values, where line {lines[0]} has {width}")
-        for column, cell in enumerate(cells):
-            if column not in unread and (_number(cell) is None or "," in cell):
-                found = f"{cell[:30]!r} is not a plain number" if cell else "the value is missing"
-                raise UserError(f"{path}, line {line}, column {column}: {found}")
-    raise UserError(f"{path}: {cause}")
-
-
-def _header(preamble: list[str], width: int, delimiter: str | None) -> list[str]:
-    """The last line above the data that has a different name for each column, commented out or not."""
-    for line in reversed(preamble):
-        bare = line.lstrip("#%/! ").rstrip(" \t,;")
-        for separator in (delimiter or "\t", delimiter):
-            if len(names := _cells(bare, separator)) == len(set(names)) == width:
-                return names
-    return [f"column{index}" for index in range(width)]
+def cut(lines: Iterable[tuple[int, str]], separator: str, marks: tuple[str, ...], source: object) -> Iterator[Line]:
+    """Without the blank lines. A quoted cell may go on in the next lines, unless its own starts with one of `marks`."""
+    lines = iter(lines)
+    for number, text in lines:
+        if separator == " ":
+            text = text.strip()
+        if '"' in text:
+            rest = () if text.lstrip().startswith(marks) else (f"{line}\n" for _, line in lines)
+            first = re.sub(r"\s", " ", text) if separator == " " else text
+            try:
+                reader = csv.reader(chain([f"{first}\n"], rest), delimiter=separator, skipinitialspace=True)
+                text = GAP.join(next(reader))
+            except csv.Error as error:
+                raise UserError(f"{source}, line {number}: {one_line(error)}. Look for a stray quote.") from error
+        elif separator == " " and ("  " in text or "\t" in text or not text.isascii()):
+            text = GAP.join(text.split())
+        else:
+            text = text.replace(separator, GAP)
+        if text.strip(GAP + " \t\xa0"):
+            yield Line(number, text)

@@ -17,12 +17,12 @@ from spinbayes.data.base import Problem
 from spinbayes.data.encoding import AnyEncoding
 from spinbayes.errors import UserError
 from spinbayes.storage import exists, remove_partial_files, write_text
-from spinbayes.store import format1, format2
+from spinbayes.store import format1, format2, format3
 from spinbayes.store.claims import refuse_if_used, sole_writer
 from spinbayes.store.names import Node, to_classes
 from spinbayes.store.plain import blaming, read_json, read_tensors, read_yaml
 
-FORMAT = 3
+FORMAT = 4
 LIBRARIES = ("spinbayes", "torch", "pyro-ppl", "lightning", "hydra-core", "numpy", "numba")
 
 
@@ -161,7 +161,7 @@ class RunFolder:
         content = read_yaml(file)
         _validated(_Config, content, file)
         with blaming(file):
-            for migration in (format1, format2)[record.format - 1 :]:
+            for migration in (format1, format2, format3)[record.format - 1 :]:
                 migration.migrate_config(content, record.problem)
         return content
 

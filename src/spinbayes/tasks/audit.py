@@ -14,8 +14,6 @@ from spinbayes.physics.lattices import Lattice
 from spinbayes.physics.observables import magnetisation
 from spinbayes.tasks.results import Results
 
-MAX_TEMPERATURES = 500
-
 
 def _exact_energy(lattice: Lattice | None, coupling: float | None, size: int, temperature: float) -> float | None:
     """Per site, where it is known."""
@@ -25,25 +23,25 @@ def _exact_energy(lattice: Lattice | None, coupling: float | None, size: int, te
 def audit_groups(
     groups: Iterable[Group], lattice: Lattice | None, coupling: float | None, label_advice: str
 ) -> tuple[list[audit.Finding], list[str]]:
-    """A finding for each temperature, unless there are too many to list, and the warnings."""
+    """A finding for each group, and the warnings."""
     findings: list[audit.Finding] = []
     labels, magnetisations, temperatures, warnings = [], [], [], []
     for group in groups:
-        size, m = group.spins.shape[-1], np.abs(magnetisation(group.spins))
+        spins, temperature = group.spins, group.temperature or np.nan
+        m, energy = np.abs(magnetisation(spins)), group.energy(lattice, coupling)
         if group.labels is not None:
             labels.append(group.labels)
             magnetisations.append(m)
-            temperatures.append(np.full(len(m), group.temperature or np.nan))
-        if group.temperature is not None and len(findings) <= MAX_TEMPERATURES:
-            energy, exact = group.energy(lattice, coupling), _exact_energy(lattice, coupling, size, group.temperature)
-            series = audit.Series(group.temperature, m, None if energy is None else energy / size**2, exact)
-            findings.append(audit.examine(series))
+            temperatures.append(np.full(len(m), temperature))
+        exact = None if group.is_mixed else _exact_energy(lattice, coupling, spins.shape[-1], temperature)
+        walls = audit.wall_length(spins) if group.is_mixed else None
+        per_site = None if energy is None else energy / spins[0].size
+        findings.append(audit.examine(audit.Series(temperature, m, per_site, exact, walls)))
 
     if labels:
-        known = np.concatenate(temperatures) if findings else None
+        known = np.concatenate(temperatures) if findings[0].temperature > 0 else None
         if audit.labels_look_reversed(np.concatenate(labels), np.concatenate(magnetisations), known):
             warnings.append(f"The labels in the files look reversed: here 0 means ordered. {label_advice}")
-    findings = findings if len(findings) <= MAX_TEMPERATURES else []
     return findings, warnings + audit.faults(findings)
 
 
@@ -52,6 +50,7 @@ def report_audit(results: Results, data: Data) -> None:
     results.warnings += warnings
     if findings:
         results.tables["audit"] = pd.DataFrame(findings)
+    if findings and findings[0].temperature > 0:
         grid = np.linspace(findings[0].temperature, findings[-1].temperature, 80)
         size = data.split(data.held_out[0]).inputs.shape[-1]
         exact = [_exact_energy(data.lattice, data.coupling, size, temperature) for temperature in grid]

@@ -38,8 +38,11 @@ class Task:
         """For a prior that names none. None leaves it to the fan-in rule."""
         return None
 
+    def check(self, method: Method, data: Data) -> None:
+        """Refuses before training what this method would get wrong on these data."""
+
     def assess(self, method: Method, data: Data, n_draws: int, foreign: Split | None = None) -> Results:
-        results = Results(notes=list(data.notes), warnings=method.convergence_warnings())
+        results = Results(read=list(data.notes), warnings=data.warnings() + method.convergence_warnings())
         self.report(results, method, data, n_draws, foreign)
         return results
 

@@ -4,7 +4,7 @@ import copy
 import importlib
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
@@ -17,8 +17,10 @@ from spinbayes.couplings.energies import Baseline, PredictedEnergies
 from spinbayes.couplings.gaussian import TUNED_SCALE_WARNING
 from spinbayes.couplings.posteriors import ClosedForm, Draws, MultivariateNormal, Posterior
 from spinbayes.couplings.regression import EnergyRegression, count_weights
+from spinbayes.couplings.sites import Sites
 from spinbayes.errors import UserError
-from spinbayes.reading.given import as_spins, as_values
+from spinbayes.reading.copies import copied_rows, copies_warning
+from spinbayes.reading.given import as_spins, as_values, in_order
 from spinbayes.shipped import group_targets
 from spinbayes.tasks.presets import preset
 from spinbayes.validation import checked
@@ -66,13 +68,13 @@ class CouplingFit(CouplingTables):
     [4.0, 6.0]
     """
 
-    def __init__(self, problem: _Problem, solution: _Solution, names: list[Any] | None) -> None:
+    def __init__(self, problem: _Problem, solution: _Solution, sites: Sites, columns: list[Any]) -> None:
         marginals = solution.posterior.marginals()
-        self.n_states, n_spins = problem.spins.shape
-        super().__init__(n_spins, marginals, solution.inclusion)
+        self.n_states = len(problem.spins)
+        super().__init__(sites, marginals, solution.inclusion)
         self.metrics = solution.metrics | (solution.baseline.metrics(marginals.mean) if solution.baseline else {})
         self.warnings = solution.warnings
-        self._solution, self._has_fields, self._seed, self._names = solution, problem.fields, problem.seed, names
+        self._solution, self._has_fields, self._seed, self._columns = solution, problem.fields, problem.seed, columns
 
     def __repr__(self) -> str:
         baseline, count = self._solution.baseline, self.claimed.sum()
@@ -88,7 +90,9 @@ class CouplingFit(CouplingTables):
         from spinbayes.figures.couplings import COUPLING, REDUCED_COUPLING, coupling_maps
 
         symbol = COUPLING if self._solution.baseline else REDUCED_COUPLING
-        return coupling_maps(self.pairs.mean, self.pairs.sd, None, symbol)
+        return coupling_maps(
+            self.of_all_pairs(self.pairs.mean), self.of_all_pairs(self.pairs.sd), None, symbol, self.sites.names
+        )
 
     def to_arviz(self, n_draws: int = 1_000) -> Any:
         """An ArviZ `DataTree` of `couplings`, [chain, draw, pair], and any `fields`, [chain, draw, spin].
@@ -105,7 +109,7 @@ class CouplingFit(CouplingTables):
         return from_dict(
             {"posterior": {name: draws for name, draws in named.items() if draws is not None and draws.size}},
             dims={"couplings": ["pair"], "fields": ["spin"]},
-            coords={"pair": [f"{i}-{j}" for i, j in zip(*self.ends.values(), strict=True)]},
+            coords={"pair": [f"{i}-{j}" for i, j in zip(*self.ends.values(), strict=True)], "spin": self.sites.varying},
         )
 
     def predict(self, spins: Any) -> PredictedEnergies:
@@ -113,12 +117,10 @@ class CouplingFit(CouplingTables):
         baseline = self._solution.baseline
         if baseline is None:
             raise UserError("snapshots give J/T and no energies. Use fit_couplings(spins, energies) to predict those.")
-        if self._names and (names := _column_names(spins)) and names != self._names:
-            raise UserError(f"expected the columns {self._names} in that order, as in the fit, and got {names}")
-        states = as_spins(spins)
+        states = as_spins(in_order(spins, self._columns))
         if states[0].size != self.n_spins:
             raise UserError(f"expected states of {self.n_spins} spins, as in the fit, and got shape {states.shape}")
-        flat = states.reshape(len(states), -1)
+        flat = self.sites.fitted(states.reshape(len(states), -1))
         return baseline.with_noise(*baseline.moments(self._solution.posterior, flat, self._has_fields))
 
 
@@ -131,10 +133,11 @@ def fit_couplings(
     scale: PositiveFloat | None = None,
     noise_variance: NonNegativeFloat | None = None,
     fields: bool = True,
+    redundant: Literal["drop", "keep"] = "drop",
     seed: NonNegativeInt = 0,
     **options: Any,
 ) -> CouplingFit:
-    """The posterior of J and h in E(s) = −Σ_{i<j} J_ij s_i s_j − Σ_i h_i s_i + a constant. Every state is used.
+    """The posterior of J and h in E(s) = −Σ_{i<j} J_ij s_i s_j − Σ_i h_i s_i + a constant. None is held out.
 
     Args:
         spins: ±1, 0/1 or booleans, [state, spin]: an array, a list, a DataFrame or a tensor. Lattices, [state, L, L],
@@ -146,6 +149,7 @@ def fit_couplings(
         scale: the prior's standard deviation. By default it is that of the energies, or 2 for snapshots.
         noise_variance: of the energies. With None, or 0, it is inferred.
         fields: whether to fit h.
+        redundant: whether to leave out copied rows and, if h is fitted, constant spins. The warnings name them.
         seed: of the chains and of all other draws.
         options: `tune_scale` for the closed form; `chains`, `draws`, `warm_up`, `thin` and `retries` as in `Gibbs`; or
             `steps` and the arguments of `SVI`.
@@ -162,6 +166,19 @@ def fit_couplings(
     states = states.reshape(len(states), -1)
     if energies is not None:
         energies = as_values(energies, "energies", len(states))
+    columns = list(getattr(spins, "columns", ()))
+    names = () if columns == list(range(len(columns))) else tuple(map(str, columns))
+    sites, warnings = Sites(states.shape[1], names), []
+    if redundant == "drop":
+        packed = np.packbits(states > 0, axis=1)
+        if (copies := copied_rows(packed, *([] if energies is None else [energies]))).any():
+            states, energies = states[~copies], None if energies is None else energies[~copies]
+            warnings.append(copies_warning(copies, "redundant='keep'"))
+        is_constant = states.min(axis=0) == states.max(axis=0)
+        if fields and is_constant.any() and len(states) > 2:
+            sites = Sites.of(states[0], names, np.flatnonzero(is_constant))
+            states = sites.fitted(states)
+            warnings.append(sites.warning())
     requirements.require_enough(*states.shape)
     requirements.require_room_for_pairs(states.shape[1])
     if energies is not None:
@@ -188,11 +205,12 @@ def fit_couplings(
         solution = _by_gibbs(problem, energies, levels, (preset(f"prior/{name}", "method") if name else {}) | options)
     else:
         solution = _by_svi(problem, energies, prior, **options)
-    return CouplingFit(problem, solution, _column_names(spins))
-
-
-def _column_names(spins: Any) -> list[Any] | None:
-    return list(spins.columns) if hasattr(spins, "columns") else None
+    if energies is not None and solution.baseline:
+        warnings += solution.baseline.warnings(energies.var())
+    elif len(states) < sites.count:
+        warnings.append("There are fewer states than spins. If the two are swapped, transpose the array.")
+    solution.warnings[:0] = warnings
+    return CouplingFit(problem, solution, sites, columns)
 
 
 def _provides(prior: Any, capability: Capability) -> bool:

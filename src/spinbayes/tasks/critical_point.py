@@ -82,7 +82,7 @@ class CriticalPoint:
             assert isinstance(data, Files)
             transition = Transition.of_snapshots(_snapshots_in(data), measure, self.generator)
         results.notes += transition.notes
-        results.warnings += transition.warnings
+        results.warnings += [warning for warning in transition.warnings if warning not in results.warnings]
         results.metrics |= transition.metrics
         results.tables["cumulants"] = transition.cumulants
         results.draw("cumulants", transition.plot())

@@ -12,7 +12,11 @@ from spinbayes.bayes.likelihoods import Gaussian, Pseudo
 from spinbayes.capabilities import Capability
 from spinbayes.couplings.bonds import CouplingTables
 from spinbayes.couplings.defaults import default_scale
+from spinbayes.couplings.energies import UNEXPLAINED
+from spinbayes.couplings.sites import Sites
 from spinbayes.data.base import Data, Split
+from spinbayes.data.encoding import Spins
+from spinbayes.errors import UserError
 from spinbayes.figures.couplings import COUPLING, REDUCED_COUPLING, coupling_maps, energy_predictions
 from spinbayes.figures.densities import Panel, density_panels
 from spinbayes.methods.base import Method
@@ -34,14 +38,20 @@ class _Couplings(Task):
     def net_arguments(self) -> dict[str, Any]:
         return super().net_arguments() | {"local_fields": self.local_fields, "fields": self.problem.has_fields}
 
+    def check(self, method: Method, data: Data) -> None:
+        if isinstance(data.encoding, Spins) and data.encoding.constant and not linear_net(method.model).fields:
+            raise UserError("with net.fields=false a constant spin must stay in the fit. Set data.redundant=keep.")
+
     def report(self, results: Results, method: Method, data: Data, n_draws: int, foreign: Split | None) -> None:
         marginals = method.marginals()
-        tables = CouplingTables(linear_net(method.model).n_spins, marginals, method.inclusion())
+        sites = data.encoding.sites if isinstance(data.encoding, Spins) else Sites(linear_net(method.model).n_spins)
+        tables = CouplingTables(sites, marginals, method.inclusion())
         truth = data.truth.pairs if data.truth else None
         results.tables |= tables.by_name()
         if truth is not None:
             results.metrics |= tables.scores(truth)
-        results.draw("couplings", coupling_maps(tables.pairs.mean, tables.pairs.sd, truth, self.symbol))
+        mean, sd = map(tables.of_all_pairs, tables.pairs[:2])
+        results.draw("couplings", coupling_maps(mean, sd, truth, self.symbol, sites.names))
         strength = np.abs(tables.pairs.mean if truth is None else truth)
         panels = [_panel(method, tables, int(pair), truth) for pair in (strength.argmax(), strength.argmin())]
         results.draw("marginals", density_panels(panels, f"${self.symbol}$"))
@@ -81,6 +91,7 @@ class FromEnergies(_Couplings):
         fitted = baseline(method.model)
         results.metrics |= fitted.metrics(weights)
         if "test" not in data.held_out:
+            results.warnings += fitted.warnings(self.problem.target_sd**2)
             return
         test = data.split("test")
         predicted = fitted.with_noise(*method.energy_moments(test.inputs, n_draws))
@@ -93,7 +104,11 @@ class FromEnergies(_Couplings):
             centre = energies.mean()  # r2_score loses digits to an offset, and takes a small variance for none
             spread = energies.std() or 1
             ours, true = (torch.from_numpy((values - centre) / spread) for values in (predicted.mean, energies))
-            results.metrics["test/r2"] = r2_score(ours, true).item()
+            results.metrics["test/r2"] = r2 = r2_score(ours, true).item()
+            if data.keeps_held_out and r2 < 0.1:
+                results.warnings.append(UNEXPLAINED)
+            elif data.keeps_held_out:
+                results.warnings += fitted.warnings(self.problem.target_sd**2)
             sd = predicted.epistemic_sd if data.truth else predicted.sd  # simulated test energies have no noise
             results.draw("energies", energy_predictions(energies, predicted.mean, sd))
 

@@ -17,6 +17,7 @@ class Results:
     metrics: dict[str, float] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     figures: dict[str, bytes] = field(default_factory=dict)  # PNG
+    read: list[str] = field(default_factory=list)  # the data's notes, which the terminal shows before the fit
     notes: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  # apart from the metrics, which a seed repeats exactly
     warnings: list[str] = field(default_factory=list)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
@@ -17,23 +16,38 @@ from spinbayes.physics.exact import CRITICAL_TEMPERATURE
 from spinbayes.physics.lattices import Lattice, neighbour_table
 from spinbayes.physics.observables import energy_per_site, magnetisation
 from spinbayes.physics.wolff import sample_chains
+from spinbayes.reading.account import headline
 from spinbayes.reading.collection import read_collections
 from spinbayes.reading.given import as_array, as_spins, as_values
+from spinbayes.reading.layout import Layout, Text
 from spinbayes.reading.states import States
+from spinbayes.reading.words import sides
 from spinbayes.validation import checked
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 type OneOrMore[T] = Annotated[list[T], Field(min_length=1), BeforeValidator(lambda own: np.atleast_1d(own).tolist())]
-_OPTION = re.compile(
-    r"\bdata\.(?=(path|labels|temperatures|energies|spins|ignore|size|lattice|coupling|ordered_below|disordered_above)\b)"
-)
+_ARGUMENTS = {*Layout.__dataclass_fields__, "path", "lattice", "coupling", "ordered_below", "disordered_above"}
+_OPTION = re.compile(r"""'?\bdata\.(\w+)(?:=(\[[^]]*]|"[^"]*"|[\w*/-]+(?:\.\w+)*))?'?""")
 
 
 def as_arguments(message: str) -> str:
-    """In Python, a message that advises the option `data.size=4` should advise the argument `size=4`."""
-    return _OPTION.sub("", message)
+    """In Python, a message that advises the option `data.axes=[y,x]` should advise the argument `axes=["y", "x"]`."""
+
+    def literal(word: str) -> str:
+        is_plain = re.fullmatch(r'-?[\d.]+|".*"|…', word)
+        return word if is_plain else word.title() if word in ("true", "false") else f'"{word}"'
+
+    def argument(match: re.Match[str]) -> str:
+        key, value = match.groups()
+        if key not in _ARGUMENTS:
+            return match[0]
+        if value and value.startswith("["):
+            return f"{key}=[{', '.join(map(literal, value[1:-1].split(',')))}]"
+        return f"{key}={literal(value)}" if value else key
+
+    return _OPTION.sub(argument, message)
 
 
 @contextmanager
@@ -49,8 +63,8 @@ def naming_arguments() -> Iterator[None]:
 class Snapshots:
     """Spin states of one or more sizes. It prints as its headline.
 
-    The attributes `spins`, `temperatures`, `energies` and `labels` are dictionaries by size, which is L for a lattice.
-    Those that are not known are empty. `notes` says what was skipped or assumed in reading.
+    The attributes `spins`, `temperatures`, `energies`, `labels`, `control`, `counts` and `names` are dictionaries by
+    size, which is a state's first side. Those that are not known are empty. `notes` says what was skipped or assumed.
 
     Args:
         spins: ±1, 0/1 or booleans in [state, L, L], or [state, spin] with no lattice. For several sizes, a dictionary
@@ -99,7 +113,8 @@ class Snapshots:
         if not collections or len(self.by_size) < len(collections):
             shapes = [states.shape for states in collections]
             raise UserError(f"expected one set of states for each size, and got the shapes {shapes}")
-        self.lattice, self.coupling, self.notes = lattice, coupling, collections[0].notes
+        self.lattice, self.coupling = lattice, coupling
+        self.notes: list[str] = []
 
     @property
     def sizes(self) -> list[int]:
@@ -107,10 +122,22 @@ class Snapshots:
 
     @cached_property
     def spins(self) -> dict[int, np.ndarray]:
-        """int8 ±1, [state, ...]. Until they are asked for, they take a bit each."""
+        """int8 [state, ...]: ±1, or from 0 where a site has more states. Any missing values are masked."""
         count = sum(len(states) * states.n_spins for states in self.by_size.values())
         require_memory(count, f"{count:,} spins", "Read fewer files.")
-        return {size: states.spins(slice(None)) for size, states in self.by_size.items()}
+        return {size: states.array(slice(None)) for size, states in self.by_size.items()}
+
+    @property
+    def names(self) -> dict[int, list[str]]:
+        return {size: list(states.names) for size, states in self.by_size.items() if states.names}
+
+    @property
+    def control(self) -> dict[int, np.ndarray]:
+        return self._values("control")
+
+    @property
+    def counts(self) -> dict[int, np.ndarray]:
+        return {size: counts.astype(np.int64) for size, counts in self._values("counts").items()}
 
     @property
     def temperatures(self) -> dict[int, np.ndarray]:
@@ -131,31 +158,24 @@ class Snapshots:
         return sum(map(len, self.by_size.values()))
 
     def __repr__(self) -> str:
-        shapes = ", ".join(" × ".join(map(str, states.shape)) for states in self.by_size.values())
-        headline = f"{len(self):,} snapshot{'s' * (len(self) != 1)} of {shapes} spins"
-        if self.temperatures:
-            grid = np.unique(np.concatenate(list(self.temperatures.values())))
-            span = f"{len(grid):,} temperatures from {grid[0]:g} to {grid[-1]:g}"
-            headline += f" at {span}" if len(grid) > 1 else f" at T = {grid[0]:g}"
-        if extras := [kind for kind in ("energies", "labels") if self._values(kind)]:
-            headline += f", with {' and '.join(extras)}"
-        return "\n".join([headline, *self.notes])
+        return "\n".join([headline(list(self.by_size.values())), *self.notes])
 
     def plot(self) -> Figure:
         """A few states of the largest size and, where temperatures are known, each size's |m| against them."""
         from spinbayes.figures.snapshots import EXAMPLES, snapshot_overview
 
         largest = self.by_size[self.sizes[-1]]
-        temperatures = largest.values.get("temperatures")
+        symbol = "control" if self.control and not self.temperatures else "$T$"
+        temperatures = largest.values.get("temperatures", largest.values.get("control"))
         order = np.arange(len(largest)) if temperatures is None else np.argsort(temperatures, kind="stable")
         rows = order[np.linspace(0, len(order) - 1, min(EXAMPLES, len(order))).round().astype(int)]
-        titles = [f"state {row}" if temperatures is None else f"$T$ = {temperatures[row]:.4g}" for row in rows]
+        titles = [f"state {row}" if temperatures is None else f"{symbol} = {temperatures[row]:.4g}" for row in rows]
         curves = {
             size: np.array([(own.temperature, np.abs(magnetisation(own.spins)).mean()) for own in groups_of(states)])
             for size, states in self.by_size.items()
-            if temperatures is not None
+            if self.temperatures and len(states.planes) == 1
         }
-        return snapshot_overview(largest.spins(rows), titles, curves)
+        return snapshot_overview(largest.array(rows), titles, curves)
 
 
 def _entries(known: dict[str, Any], size: Any) -> dict[str, Any]:
@@ -181,42 +201,46 @@ def _states(spins: Any, known: dict[str, Any], size: Any) -> States:
 
 @checked
 def read_snapshots(
-    path: str | Path,
+    path: Text,
     *,
-    labels: str | Path | None = None,
-    temperatures: str | Path | None = None,
-    energies: str | Path | None = None,
-    spins: str | None = None,
-    ignore: OneOrMore[str] | tuple[()] = (),
-    size: PositiveInt | None = None,
     lattice: Lattice | None = None,
     coupling: PositiveFloat | None = None,
     square: bool | None = None,
+    **options: Any,
 ) -> Snapshots:
-    """Reads the files that `data=files` reads.
+    """Reads the files that `data=files` reads. Print the result to see what was skipped or assumed.
 
     Args:
-        path: a file, a folder or a glob, of `.npy`, `.npz`, HDF5 or text.
-        labels, temperatures, energies: each a file, or the name of an array or column. Temperatures otherwise come
-            from names such as `T=2.25`.
-        spins: the array with the spins, where a file holds several.
+        path: a file, a folder, an archive or a glob.
+        labels, temperatures, energies, control, counts: each a file, or the name of an array or column. Temperatures
+            otherwise come from names such as `T=2.25`, and `control="h"` finds `h=-0.5` there too.
+        ordered_label: the ordered phase's label, if that is not the lower one.
+        spins: the arrays or columns with the spins, as a name or a pattern.
         ignore: columns to leave out.
-        size: L, where the layout leaves it open.
+        axes: what each axis is: "state", "control", "spin", "x", "y" or "z".
+        shape, size: of one state, where the layout leaves it open. `size` is L, for L × L.
+        up: the value that is spin up, if that is not the higher one.
+        q: the number of states of a site, where rare values leave it open.
+        missing: "drop" leaves out the states with missing values.
+        na_values, decimal, charset, sheet, header, skip_lines: how a table was saved, where it does not show.
         lattice, coupling: as in `Snapshots`.
         square: True insists on L × L states, and False takes each row as a state. By default they are L × L if they
             can be.
 
-    >>> np.save("T=2.5.npy", np.ones((30, 16)))
-    >>> snapshots = read_snapshots("T=*.npy")
-    >>> snapshots, snapshots.spins[4].shape
-    (30 snapshots of 4 × 4 spins at T = 2.5, (30, 4, 4))
+    >>> np.save("T=2.5.npy", np.ones((30, 4, 4)))
+    >>> read_snapshots("T=*.npy")
+    30 snapshots of 4 × 4 spins at T = 2.5
+    Of the values, 1 is up.
     """
-    given = {"labels": labels, "temperatures": temperatures, "energies": energies}
-    sources = {kind: str(source) for kind, source in given.items() if source}
     with naming_arguments():
         require_whole_model(lattice, coupling)
-        collections = read_collections(str(path), sources, spins, tuple(ignore), size, square)
-        return Snapshots.of_states(collections, lattice, coupling)
+        layout = Layout(**options, wants_lattice=square is not False, row_width=-1 if square is False else None)
+        collections, notes = read_collections(path, layout)
+        for states in (own for own in collections if square and own.shape != (own.shape[0],) * 2):
+            raise UserError(f"{path} has states of {sides(states.shape)} spins, which is not L × L")
+        snapshots = Snapshots.of_states(collections, lattice, coupling)
+    snapshots.notes = list(map(as_arguments, notes))
+    return snapshots
 
 
 @checked
@@ -254,7 +278,7 @@ def simulate(
         energies = [coupling * side**2 * energy_per_site(chain, neighbours) for chain in chains]
         values = {"temperatures": np.repeat(temperatures, n), "energies": np.concatenate(energies)}
         bits = np.concatenate([np.packbits(chain > 0, axis=1) for chain in chains])
-        collections.append(States(bits, (side, side), values))
+        collections.append(States([bits], (side, side), values))
     snapshots = Snapshots.of_states(collections, lattice, coupling)
     snapshots.critical_temperature = coupling * CRITICAL_TEMPERATURE[lattice]
     return snapshots

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from spinbayes.bayes.likelihoods import Categorical
 from spinbayes.bayes.model import BayesianModel
 from spinbayes.bayes.priors import Normal
+from spinbayes.data.meaning import faulty_energies, require_labels_in_order, require_plain_spins, require_single_counts
 from spinbayes.data.measured import Group, groups_of
 from spinbayes.data.splitters import PhaseSplitter, Windows, checked_windows, rows_by_phase
 from spinbayes.errors import UserError
@@ -86,8 +87,12 @@ def require_sizes(sizes: list[int]) -> None:
 def require_scan(snapshots: Snapshots) -> None:
     """Refuses before training what could not be analysed after it."""
     for states in snapshots.by_size.values():
+        require_plain_spins(states, "finding Tc")
+        require_single_counts(states, "finding Tc")
         if states.shape != (states.shape[0],) * 2:
             raise UserError(f"finding Tc needs states of shape (L, L), and these have {states.shape}")
+    if snapshots.control and not snapshots.temperatures:
+        raise UserError("finding Tc cannot use data.control yet: it needs a scan in temperature")
     if not snapshots.temperatures:
         raise UserError("finding Tc needs temperatures: set data.temperatures, or name the files T=2.25")
     require_sizes(snapshots.sizes)
@@ -124,11 +129,17 @@ class Transition:
 
     @classmethod
     def of_snapshots(cls, snapshots: Snapshots, measure: Measure, generator: np.random.Generator) -> Self:
-        curves = {
-            size: measured_curve(groups_of(states), measure, snapshots.lattice, snapshots.coupling, generator)
-            for size, states in snapshots.by_size.items()
-        }
+        lattice, coupling = snapshots.lattice, snapshots.coupling
+        faults = faulty_energies(list(snapshots.by_size.values()), lattice, coupling)
+
+        def curve(groups: Iterable[Group]) -> Curve:
+            if faults:
+                return measured_curve((own._replace(energies=None) for own in groups), measure, None, None, generator)
+            return measured_curve(groups, measure, lattice, coupling, generator)
+
+        curves = {size: curve(groups_of(states)) for size, states in snapshots.by_size.items()}
         transition = cls(curves, snapshots.critical_temperature)
+        transition.warnings += faults
         if not snapshots.energies and not snapshots.lattice:
             transition.notes.append(
                 "With no data.energies, nor data.lattice and data.coupling, the curves are interpolated between the "
@@ -213,6 +224,8 @@ def find_transition(
     with naming_arguments():
         windows = checked_windows(ordered_below, disordered_above)
         require_scan(snapshots)
+        if snapshots.labels and not largest.label_names:
+            require_labels_in_order(largest)
         if not windows and not snapshots.labels:
             windows = _outer_quarters(largest.values["temperatures"])
             notes.append(
@@ -225,6 +238,7 @@ def find_transition(
     _, faults = audit_groups(groups_of(largest), snapshots.lattice, snapshots.coupling, "Swap them.")
     transition.notes = notes + [as_arguments(note) for note in transition.notes]
     transition.warnings[:0] = method.convergence_warnings() + faults
+    transition.warnings = list(map(as_arguments, transition.warnings))
     return transition
 
 

@@ -1,6 +1,7 @@
 """What the terminal shows."""
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -50,6 +51,11 @@ def print_table(frame: pd.DataFrame) -> None:
     Console(width=200).print(table)
 
 
+def print_lines(lines: Iterable[str], prefix: str = "") -> None:
+    for line in lines:
+        print(prefix + line, flush=True)
+
+
 def print_results(results: Results, folder: Path) -> None:
     shown = [
         (name, value)
@@ -58,8 +64,6 @@ def print_results(results: Results, folder: Path) -> None:
     ]
     if shown:
         print_table(pd.DataFrame(shown, columns=["metric", "value"], dtype=object))
-    for note in results.notes:
-        print(note)
-    for warning in results.warnings:
-        print(f"Warning: {warning}")
+    print_lines(results.notes)
+    print_lines(results.warnings, "Warning: ")
     print(f"Saved in {pasteable(folder)}")

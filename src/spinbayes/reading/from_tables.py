@@ -1,0 +1,207 @@
+"""States from the columns of a table."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+
+import numpy as np
+
+from spinbayes.errors import UserError
+from spinbayes.reading.advice import too_many_values
+from spinbayes.reading.axes import Evidence, arrange, root
+from spinbayes.reading.coding import PAIRS, TooManyValues, code_words, level_of
+from spinbayes.reading.layout import Layout
+from spinbayes.reading.names import value_in
+from spinbayes.reading.parts import Part
+from spinbayes.reading.sources import File
+from spinbayes.reading.tables import Table, read_table
+from spinbayes.reading.values import NUMBERS, TELLING, column_values, outside_values, without_row_labels
+from spinbayes.reading.words import is_positional, listed, nearest, option, plain
+
+
+def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
+    table = read_table(file, [*map(plain, layout.sources.values()), *layout.ignore], layout, NUMBERS)
+    values, taken = _named_values(file, table, layout)
+    without_row_labels(table, taken)
+    columns = _spin_columns(table, taken, layout)
+    n_letters = _letters_per_cell(table, columns)
+    table_names, places, source = dict(table.names), table.places, table.source  # so that the cells can be freed
+
+    def locate(row: int, column: int) -> tuple[str, str | None]:
+        where = f"{source}, {places.name} {places[row]}"
+        if n_letters:
+            return f"{where}, letter {column + 1}", None
+        name = table_names[columns[column]] or f"column{columns[column]}"
+        return f"{where}, {listed([name])}", name
+
+    blocks = _letters(table, columns[0]) if n_letters else ((words, codes[:, columns]) for words, codes in table.blocks)
+    try:
+        coded = code_words(blocks, len(table), partial(level_of, missing=layout.na_values))
+    except TooManyValues as error:
+        raise too_many_values(error, locate) from None
+    table.blocks.clear()
+
+    names = () if n_letters or not table.has_header else tuple(map(table.name, columns))
+    if not (
+        layout.state_shape
+        or layout.axes
+        or (values.keys() - {"temperatures", "control"} and len(table) in Evidence(values).lengths)
+    ):
+        layout = replace(layout, shape=_shape_of_blocks(table, coded.codes.shape[1], bool(names)))
+    evidence = replace(evidence, values=values, has_header=bool(names))
+    arrangement = arrange(coded.codes.shape, layout, evidence, source)
+    part = Part.of(source, coded, arrangement, values, locate)
+    part.states.shape = layout.state_shape or part.states.shape
+    if arrangement.axes[0] == "state" and coded.codes.shape == (len(part.states), part.states.n_spins):
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            table.notes.append(f"Several columns are named {listed(twice)}, so the spins go by position.")
+        part.states.names = () if twice else names
+    if "temperatures" not in layout.sources and (headed := _temperatures_in_comments(table, arrangement.n_states)):
+        part.states.values["temperatures"] = np.array(headed)
+        table.notes.append("The comments gave the temperatures of the rows below them.")
+    part.notes += table.notes
+    return part
+
+
+def _position(table: Table, name: str) -> int | None:
+    """A column also goes by its position, and a name by its lower case."""
+    name = plain(name)
+    for found in (
+        [position for position, own in table.names.items() if own == name],
+        [position for position in table.names if is_positional(name) and f"column{position}" == name],
+        [position for position, own in table.names.items() if own.lower() == name.lower() and len(name) > 1],
+    ):
+        if len(found) > 1:
+            raise UserError(f"{table.source} has several columns named {name}. Give each its own name.")
+        if found:
+            return found[0]
+    return None
+
+
+def _named_values(file: File, table: Table, layout: Layout) -> tuple[dict[str, np.ndarray], list[int]]:
+    """The values, and the columns that are taken or ignored."""
+
+    def unknown(key: str, name: str) -> UserError:
+        hint = nearest(name, map(table.name, table.names))
+        if not table.has_header:
+            hint = f"It has no header, so its columns are column0 to column{max(table.names)}."
+        return UserError(f"data.{key}={name} is not a file, nor a column of {file}. {hint}")
+
+    values, taken = {}, []
+    for kind, name in layout.sources.items():
+        if (position := _position(table, name)) is not None:
+            values[kind] = column_values(table, [position], kind, layout)[:, 0]
+            taken.append(position)
+        elif outside := outside_values(file, "", kind, layout):
+            values[kind] = outside[0]
+            table.notes += outside[1]
+        else:
+            raise unknown(kind, name)
+    for name in layout.ignore:
+        if (position := _position(table, name)) is None:
+            raise unknown("ignore", name)
+        taken.append(position)
+    if layout.ignore:
+        table.notes.append(f"Ignored: {listed(layout.ignore)}.")
+    return values, taken
+
+
+def _spin_columns(table: Table, taken: list[int], layout: Layout) -> list[int]:
+    columns = [position for position in table.names if position not in taken]
+    if layout.spins and (chosen := [own for own in columns if fnmatchcase(table.name(own), layout.spins)]):
+        unused, columns = sorted(set(columns) - set(chosen)), chosen
+        for position in unused:
+            if TELLING["counts"].fullmatch(table.name(position)):
+                _require_role(table, position, "counts")
+        table.notes += [f"Not among data.spins: {listed(map(table.name, unused))}."] * bool(unused)
+    elif any(len(table.names[position]) > 1 for position in columns):  # spins may be lettered a, b, c, …
+        for position in columns.copy():
+            kinds = [kind for kind, pattern in TELLING.items() if pattern.fullmatch(table.names[position])]
+            if kinds and _require_role(table, position, kinds[0]):
+                columns.remove(position)
+    if not columns:
+        raise UserError(f"{table.source} has no column left for the spins")
+    return columns
+
+
+def _require_role(table: Table, position: int, kind: str) -> bool:
+    """Refuses a column whose name says that it is no spin. True if it can be left out, and False if it is a spin."""
+    name, levels = table.name(position), {level_of(word) for word in set(table.column(position))}
+    if kind == "counts" and levels == {1}:
+        table.notes.append(f"Left out {name}, since every count is 1.")
+        return True
+    if kind == "counts" and any(levels <= set(pair) for pair in PAIRS):
+        return False
+    otherwise = (
+        ": without their counts the rows give wrong couplings"
+        if kind == "counts"
+        else f", or {option('ignore', [name])}"
+    )
+    raise UserError(
+        f"{table.source} has a column {name}. Use it with {option(kind, name)}{otherwise}. "
+        "If it is a spin, set 'data.spins=*'."
+    )
+
+
+def _letters_per_cell(table: Table, columns: list[int]) -> int:
+    """Where one column holds whole states, such as 0110 or +--+. Otherwise 0."""
+    if len(columns) > 1:
+        return 0
+    words = list(map(str.strip, table.column(columns[0])))
+    length, _ = Counter(map(len, words[:1_000])).most_common(1)[0]
+    is_word = {level_of(word) for word in words[:100]} <= {
+        level for pair in PAIRS for level in pair if not isinstance(level, str) or len(level) > 1
+    }
+    if (
+        length < 2
+        or (is_word and not re.fullmatch(r"[01]+", max(words[:100], key=len)))
+        or re.search(r"\d[.,]\d|-\d", words[0])
+    ):
+        return 0
+    for row in (row for row, word in enumerate(words) if len(word) != length):
+        raise UserError(
+            f"{table.source}, {table.places.name} {table.places[row]}: {len(words[row])} spins, where most have "
+            f"{length}. A spreadsheet drops the leading zeros of such a column, unless it is read as text."
+        )
+    return length
+
+
+def _letters(table: Table, column: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """As blocks of words and codes."""
+    words = table.column(column)
+    for chunk in np.array_split(words, 1 + len(words) * len(words[0]) // 2**22):
+        if len(chunk):
+            points = np.array(list(map(str.strip, chunk))).view(np.uint32).reshape(len(chunk), -1)
+            yield np.array(list(map(chr, range(points.max() + 1))), object), points
+
+
+def _shape_of_blocks(table: Table, width: int, has_names: bool) -> tuple[int, ...] | None:
+    """Of a state, where blank lines or comments cut the rows into squares."""
+    heights = np.diff([-1, *np.flatnonzero(np.diff(table.places) > 1), len(table) - 1])
+    height = int(heights[0])
+    if len(heights) < 2 or height < 2 or (heights != height).any():
+        return None
+    if height == width:
+        return (height, width)
+    if width / 8 <= height <= 4 * width and not has_names and not (width >= 64 and root(width, 2)):
+        raise UserError(
+            f"{table.source} has {len(heights):,} blocks of {height} rows. Set data.shape=[{height},{width}] if each "
+            "block is a state, or data.axes=[state,spin] if each row is."
+        )
+    return None
+
+
+def _temperatures_in_comments(table: Table, n_states: int) -> list[float]:
+    """[state], where comments such as `# T = 2.0` head the rows of several temperatures."""
+    headings = [line for line in table.comments if line.shown.count("T") and "=" in line.shown]
+    if len(table) % n_states or not any(line.number > table.places[0] for line in headings):
+        return []
+    found = {line.number: value_in(line.shown, "T", f"{table.source}, line {line.number}", True) for line in headings}
+    stated = {number: value for number, value in found.items() if value is not None}
+    if len(set(stated.values())) < 2 or min(stated) > table.places[0]:
+        return []
+    heading = np.searchsorted(list(stated), table.places[:: len(table) // n_states]) - 1
+    return np.array(list(stated.values()))[heading].tolist()
