@@ -17,6 +17,7 @@ from spinbayes import cli
 from spinbayes.api import MLP, UserError, load_run
 from spinbayes.cli.config import build
 from spinbayes.data import ising2d
+from spinbayes.reading.layout import Layout
 from spinbayes.shipped import options_by_group
 from spinbayes.store.folder import FORMAT, RunFolder
 from spinbayes.store.names import SLOTS, parts, shipped_classes
@@ -146,7 +147,14 @@ def test_a_config_names_its_options_and_leaves_nothing_to_a_default(commands, op
     chosen_by_the_code = {"temperatures", "ordered_below", "batch_size", "fields", "tune_scale", "subset"}
     for slot, node in parts(saved_config(run)):
         kind = build.get_object(shipped_classes(slot)[node["_option_"]])
-        unrecorded = inspect.signature(kind).parameters.keys() - node.keys() - build._FROM_THE_COMMAND
+        taken = {*inspect.signature(kind).parameters}
+        if "options" in taken:  # the reader's
+            taken = taken - {"options"} | Layout.__dataclass_fields__.keys() - {
+                "wants_lattice",
+                "row_width",
+                "label_names",
+            }
+        unrecorded = taken - node.keys() - build._FROM_THE_COMMAND
         assert {f"{slot}.{name}" for name in unrecorded} <= {*build._FROM_THE_METHOD}
         if node["_option_"] == "files":
             del node["temperatures"], node["ordered_below"]

@@ -24,6 +24,7 @@ GAP = "\0"  # between cells, since no text holds it
 SEPARATORS = "\t;,| "  # a space stands for any white space
 
 _BYTES_PER_BLOCK = 2**22
+_QUOTED_LABEL = re.compile(r'"([^"]*)"(.)')
 _plain = lru_cache(maxsize=256)(plain)  # spins repeat a few words
 
 
@@ -119,7 +120,9 @@ def cut(lines: Iterable[tuple[int, str]], separator: str, marks: tuple[str, ...]
     for number, text in lines:
         if separator == " ":
             text = text.strip()
-        if '"' in text:
+        if (label := _QUOTED_LABEL.match(text)) and label[2] == separator and text.count('"') == 2:
+            text = label[1] + GAP + _unquoted(text[label.end() :], separator)  # as R writes; csv takes twice as long
+        elif '"' in text:
             rest = () if text.lstrip().startswith(marks) else (f"{line}\n" for _, line in lines)
             first = re.sub(r"\s", " ", text) if separator == " " else text
             try:
@@ -127,9 +130,13 @@ def cut(lines: Iterable[tuple[int, str]], separator: str, marks: tuple[str, ...]
                 text = GAP.join(next(reader))
             except csv.Error as error:
                 raise UserError(f"{source}, line {number}: {one_line(error)}. Look for a stray quote.") from error
-        elif separator == " " and ("  " in text or "\t" in text or not text.isascii()):
-            text = GAP.join(text.split())
         else:
-            text = text.replace(separator, GAP)
+            text = _unquoted(text, separator)
         if text.strip(GAP + " \t\xa0"):
             yield Line(number, text)
+
+
+def _unquoted(text: str, separator: str) -> str:
+    if separator == " " and ("  " in text or "\t" in text or text.startswith(" ") or not text.isascii()):
+        return GAP.join(text.split())
+    return text.replace(separator, GAP)
