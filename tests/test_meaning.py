@@ -73,7 +73,7 @@ def test_a_constant_spin_keeps_its_index_and_spoils_nothing(commands, capsys, ta
     assert (method.encoding.encode(shuffled) == expected).all()
     with pytest.raises(UserError, match=r"spin 2 \(alive\) was always \+1"):
         method.predict(shuffled.assign(alive=1))
-    assert "data.redundant=keep" in commands.refusal(f"data=files data.path=s.csv {task} +net.fields=false")
+    assert "data.redundant=keep" in commands.refusal(f"data=files data.path=s.csv {task} net.fields=false")
 
 
 def test_fit_couplings_names_its_spins_and_leaves_constant_ones_blank():

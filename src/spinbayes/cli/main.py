@@ -27,6 +27,7 @@ from spinbayes.signals import Stopped, raising_stopped
 from spinbayes.storage import write_text
 from spinbayes.store.claims import sole_writer
 
+_GROUPS = ("data.", "ood.", "net.", "prior.", "method.", "likelihood.", "guide.", "trainer.")
 _held_until_exit = ExitStack()  # a launcher pickles the hooks, so they cannot hold a lock themselves
 
 
@@ -94,18 +95,19 @@ def _evaluate(config: DictConfig) -> float | None:
 
 def train() -> None:
     if any(word.startswith("resume=") for word in sys.argv[1:]):
-        _allow_keys_of_the_run()
+        _allow_keys(_GROUPS)
+    elif "data=files" in sys.argv[1:]:  # whose task brings another net and method
+        _allow_keys(("net.", "method."))
     _launch("train", _train)
 
 
 def evaluate() -> None:
-    _allow_keys_of_the_run()
+    _allow_keys(_GROUPS)
     _launch("evaluate", _evaluate)
 
 
-def _allow_keys_of_the_run() -> None:
-    """`data.n_test=100` changes a stored config, which Hydra has not seen yet. It is checked when it is merged."""
-    groups = ("data.", "ood.", "net.", "prior.", "method.", "likelihood.", "guide.", "trainer.")
+def _allow_keys(groups: tuple[str, ...]) -> None:
+    """`data.n_test=100` may change a config that Hydra has not seen yet. It is checked when that is built."""
     sys.argv[1:] = [f"++{word}" if word.startswith(groups) else word for word in sys.argv[1:]]
 
 
