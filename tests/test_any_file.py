@@ -79,6 +79,7 @@ def test_tables(
     quoting,
 ):
     spins, energies = data
+    thousands &= decimal == "point" or (separator in ";\t" and name != "s.xlsx")  # elsewhere 1.234 has decimals
     marks = str.maketrans(".,", ",.") if decimal == "comma" else {}
     spelling = [word.translate(marks) for word in spelling]
     rows = [[spelling[int(spin > 0)] for spin in state.flat] for state in spins]
@@ -104,7 +105,7 @@ def test_tables(
 
     header = [own for own in names if own is not None]
     units = [["eV" if own == "E" else "ħ/2" for own in header]] * ("units" in extras and first is None)
-    if has_header and "header again" in extras:
+    if has_header and "header again" in extras and "commented header" not in extras:
         rows.insert(9, header)
     rows = [header, *units, *rows] if has_header else rows
     rows = [[f" {cell} " for cell in row] if "padding" in extras and separator != " " else row for row in rows]
@@ -144,7 +145,7 @@ def test_arrays(tmp_path_factory, data, name, values, with_energies, order):
         order = order.draw(st.permutations(range(spins.ndim)))
     elif order.draw(st.booleans()) and spins.shape[1:] != (60,):  # 60 × 40 is also a plain file of 60 states
         # The states last, as MATLAB and Julia number a lattice's sites, or as NumPy does.
-        order = [*range(1, spins.ndim)][:: -1 if name.endswith(("mat", "jld2")) else 1] + [0]
+        order = [*range(1, spins.ndim)[:: -1 if name.endswith(("mat", "jld2")) else 1], 0]
     else:
         order = range(spins.ndim)
     arrays = {"configs": values[(spins > 0).astype(int)].transpose(order), "J": np.linspace(0, 1, 9).reshape(3, 3)}

@@ -104,7 +104,7 @@ def test_all_that_is_skipped_is_named():
     account = repr(assert_reads(SPINS, "runs", energies="E", ignore="operator"))
     for part in ["200 snapshots of 6", "header: Run 7", "comments: line 52", "again: line 53", "numbers the rows"]:
         assert part in account
-    for part in ["Ignored: operator", "not data: README.txt, fit.py", "data: plot.png", "glob can name: old"]:
+    for part in ["Ignored: operator", "no files of states: README.txt, fit.py", "data: plot.png", "glob can name: old"]:
         assert part in account
 
 

@@ -112,7 +112,7 @@ class Data(lightning.LightningDataModule):
     row_names: Sequence[str] = ()  # the files behind `Split.rows`, where each row is one
     keeps_held_out = False  # whether the run folder keeps the held-out splits, since they cannot be made again
     encoding: AnyEncoding | None = None  # from raw inputs to those in the splits; None leaves that to the task
-    label_advice = "Swap them."  # for labels that look reversed
+    label_advice = "Swap them."  # for labels that look reversed; empty if they have been checked
 
     # What is known of the physics behind the data.
     truth: Hamiltonian | None = None

@@ -13,7 +13,7 @@ from spinbayes.data.base import Data, Split, digest
 from spinbayes.data.encoding import Encoding, Spins
 from spinbayes.data.meaning import faulty_energies, require_labels_in_order, require_plain_spins
 from spinbayes.data.measured import Group, audited_groups, require_whole_model
-from spinbayes.data.splitters import SPLITTERS, Rows, checked_windows
+from spinbayes.data.splitters import SPLITTERS, Rows, checked_windows, phase_labels
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
 from spinbayes.physics.lattices import Lattice
@@ -37,7 +37,6 @@ class Files(Data):
     """
 
     keeps_held_out = True
-    label_advice = "Name the ordered phase's label with data.ordered_label."
     notes: list[str]
 
     @checked
@@ -74,7 +73,8 @@ class Files(Data):
             row_width=trained.sites.count if trained else None,
             label_names=trained.classes if trained else (),
         )
-        self.trusts_labels = evaluating or not layout.labels or layout.ordered_label is not None
+        self.trusts_labels = evaluating or layout.ordered_label is not None
+        self.label_advice = "Name the ordered phase's label with data.ordered_label." * evaluating  # else checked here
         splitter.check(layout.sources)
         self.collections, notes = read_collections(path, layout)
         if trained and self.collections[-1].n_spins == trained.sites.count:
@@ -90,8 +90,8 @@ class Files(Data):
         states = self.collections[-1]
         require_plain_spins(states, f"data.task={self.task}")
         self.splitter.require_usable(states, self.path)
-        if self.n_classes and not self.trusts_labels:
-            require_labels_in_order(states)
+        if self.n_classes and not self.trusts_labels and (labels := phase_labels(states, self.windows)) is not None:
+            require_labels_in_order(states, labels)
         return states
 
     @cached_property

@@ -19,14 +19,9 @@ SAMPLED_SITES = 2**22
 def require_plain_spins(states: States, what: str) -> None:
     """Two states a site, with none missing."""
     if len(states.levels) > 2:
-        rarest = spelt(
-            states.levels[
-                np.bincount(states.codes(_sample(states)).ravel(), minlength=17)[: len(states.levels)].argmin()
-            ]
-        )
         raise UserError(
             f"{what} cannot use more than two states a site yet, and these have {listed(map(spelt, states.levels), 16)}"
-            f". If one marks a missing value, name it, as in {option('na_values', [rarest])}."
+            ". If one of those marks a missing value, name it in data.na_values."
         )
     if states.gaps:
         raise UserError(
@@ -77,16 +72,24 @@ def require_plane_lattice(states: States, what: str) -> None:
     raise UserError(f"{what} needs a plane lattice, and each state has {n_spins:,} spins, which is not L × L. {advice}")
 
 
-def require_labels_in_order(states: States) -> None:
+def require_labels_in_order(states: States, labels: np.ndarray) -> None:
+    """`labels` are those that were given, or those that the temperatures imply, [state]."""
     rows = _sample(states)
-    labels, spins = states.values["labels"][rows], states.spins(rows)
-    order = np.abs(np.fft.rfft2(spins)).max(axis=(1, 2)) / states.n_spins  # at any wave vector
-    if labels_look_reversed(labels, order, states.column("temperatures", rows)):
-        ordered, disordered = states.label_names or ("0", "1")
-        evidence = "colder" if "temperatures" in states.values else "more ordered"
+    labels, temperatures = labels[rows], states.column("temperatures", rows)
+    order = np.abs(np.fft.rfft2(states.spins(rows))).max(axis=(1, 2)) / states.n_spins  # at any wave vector
+    by_order = labels_look_reversed(labels, order, None)
+    by_temperature = labels_look_reversed(labels, order, temperatures)
+    ordered, disordered = states.label_names or ("0", "1")
+    if by_order != by_temperature and (by_order or labels_look_reversed(1 - labels, order, None)):
+        raise UserError(
+            "the hotter states are the more ordered ones. If those values are 1/T, give T instead. If they are right, "
+            f"set {option('ordered_label', ordered)}."
+        )
+    if by_temperature:
         raise UserError(
             f"the labels look reversed: {ordered} was taken to mean ordered, but the states labelled {disordered} are "
-            f"{evidence}. Set {option('ordered_label', disordered)}. If they are right, set it to {ordered}."
+            f"{'more ordered' if by_order else 'colder'}. Set {option('ordered_label', disordered)}. "
+            f"If they are right, set it to {ordered}."
         )
 
 
@@ -106,7 +109,7 @@ def faulty_energies(collections: list[States], lattice: Lattice | None, coupling
     """A warning, if those of any size disagree with their temperatures."""
     for states in collections:
         values = states.values
-        if "temperatures" not in values or not ("energies" in values or lattice):
+        if "temperatures" not in values or not ("energies" in values or lattice) or np.ptp(values.get("control", 0)):
             continue
         if "energies" in values:
             runs = [(own, values["energies"][rows]) for own, rows in by_temperature(values["temperatures"])]

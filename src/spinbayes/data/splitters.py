@@ -133,10 +133,10 @@ class SnapshotSplitter(Splitter):
     def require_usable(self, states: States, source: str) -> None:
         if np.ptp(_temperatures(states)):
             raise UserError("snapshots give J/T, so they must share one temperature; these have several")
-        if name := states.unread_temperatures:
+        if name := states.varied_setting:
             raise UserError(
-                f"snapshots give J/T, so they must share one temperature, and the array {name} has several values. "
-                f"If those are no temperatures, set {option('ignore', [name])}."
+                f"snapshots give one set of J/T and h/T, and {name} differs among these. Name those of one {name}. "
+                f"If it is an array that means something else, set {option('ignore', [name])}."
             )
         if np.ptp(states.values.get("control", 0)):
             raise UserError(

@@ -18,7 +18,8 @@ class Series(NamedTuple):
     magnetisation: np.ndarray  # |m|
     energy: np.ndarray | None  # per site
     exact_energy: float | None
-    walls: np.ndarray | None = None  # only where temperatures are mixed: `wall_length`
+    spins: np.ndarray  # [snapshot, H, W]
+    is_mixed: bool = False  # whether their temperatures differ, or are unknown
 
 
 class Finding(NamedTuple):
@@ -35,14 +36,9 @@ class Finding(NamedTuple):
 
 
 def examine(series: Series) -> Finding:
-    is_mixed = series.walls is not None
-    stripes = (
-        _striped(series.magnetisation)
-        if series.walls is None
-        else _striped_among_mixed(series.magnetisation, series.walls)
-    )
+    stripes = _striped(series)
     sound = (series.magnetisation if series.energy is None else series.energy)[~stripes]
-    varies = not is_mixed and len(sound) > 2 and min(np.ptp(sound[1:]), np.ptp(sound[:-1])) > 1e-12
+    varies = not series.is_mixed and len(sound) > 2 and min(np.ptp(sound[1:]), np.ptp(sound[:-1])) > 1e-12
     correlation = np.corrcoef(sound[1:], sound[:-1])[0, 1] if varies else np.nan
     energy = error = np.nan
     if series.energy is not None and len(sound):
@@ -54,24 +50,26 @@ def examine(series: Series) -> Finding:
     )
 
 
-def _striped(magnetisation: np.ndarray) -> np.ndarray:
-    """States far less magnetised than the rest. Close to Tc a lone one is natural, so there it takes five in a row."""
-    median = np.median(magnetisation)
+def _striped(series: Series) -> np.ndarray:
+    """States with little |m| and nearly straight walls, or far less magnetised than the rest.
+
+    Heat makes such states by itself on a small lattice. Close to Tc a lone one is natural, so it takes five in a row.
+    """
+    magnetisation, side = series.magnetisation, min(series.spins.shape[1:])
+    median, weak = np.median(magnetisation), magnetisation < 0.7
+    straight = weak.copy()
+    straight[weak] = _wall_length(series.spins[weak]) <= 1.4
+    is_cold = median > 0.99 and side >= 8 and series.temperature > 0
+    if series.is_mixed:
+        return straight & (side >= 16 or is_cold)
     low = median - magnetisation > max(0.15, 12 * np.median(np.abs(magnetisation - median)))
-    if median > 0.99:
-        return low & (magnetisation < 0.7) | _in_long_runs(low)
-    return _in_long_runs(low)
+    return straight & (side >= 16) | low & weak & is_cold | _in_long_runs(low) & (side >= 8)
 
 
-def wall_length(spins: np.ndarray) -> np.ndarray:
+def _wall_length(spins: np.ndarray) -> np.ndarray:
     """The unlike neighbours of each state, in units of two walls across the lattice: [state, H, W] → [state]."""
     unlike = sum(np.count_nonzero(np.diff(spins, axis=axis), axis=(1, 2)) for axis in (1, 2))
     return unlike / (2 * max(spins.shape[1:]))
-
-
-def _striped_among_mixed(magnetisation: np.ndarray, walls: np.ndarray) -> np.ndarray:
-    """Among cold states, those with little |m| and nearly straight walls. A warmer state has rough ones."""
-    return (magnetisation < 0.7) & (walls <= 1.4) & (np.median(magnetisation) > 0.9)
 
 
 def _in_long_runs(flags: np.ndarray) -> np.ndarray:

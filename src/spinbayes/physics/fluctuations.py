@@ -17,8 +17,10 @@ def fluctuation_ratio(runs: Sequence[tuple[float, np.ndarray]]) -> float | None:
 
     Each run is a temperature and its energies in their order, [snapshot], by rising temperature.
     """
-    runs = [(temperature, own) for temperature, own in runs if len(own) >= MIN_SNAPSHOTS and np.ptp(own)]
-    if len(runs) < 2:
+    runs = [(temperature, own) for temperature, own in runs if len(own) >= MIN_SNAPSHOTS]
+    if len({own[0] for _, own in runs}) > 1 and not any(np.ptp(own) for _, own in runs):
+        return np.inf
+    if len(runs := [(temperature, own) for temperature, own in runs if np.ptp(own)]) < 2:
         return None
     beta, mean, variance, worth = np.array(
         [(1 / temperature, own.mean(), own.var(), len(own) / autocorrelation_time(own)) for temperature, own in runs]
@@ -44,7 +46,8 @@ def fluctuation_ratio(runs: Sequence[tuple[float, np.ndarray]]) -> float | None:
 
 def diagnosis(ratio: float, n_sites: int) -> str:
     """What energies with this `fluctuation_ratio` seem to be."""
-    size = abs(ratio)
+    if np.isinf(size := abs(ratio)):
+        return "averages, one for each temperature"
     kinds = {"": 1, "per site": n_sites, "doubled, as when each bond is counted twice": 0.5, "halved": 2}
     kind = min(kinds, key=lambda own: abs(np.log(max(size, 1e-9) / kinds[own])))
     if not 1 / TOLERANCE < size / kinds[kind] < TOLERANCE:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from spinbayes.errors import UserError
-from spinbayes.reading.coding import TooManyValues, rising, spelt
+from spinbayes.reading.coding import TooManyValues, level_of, rising, spelt
 from spinbayes.reading.layout import MAX_STATES
 from spinbayes.reading.states import Level
 from spinbayes.reading.words import listed, option
+
+COUNTS_MATTER = "without their counts the rows give wrong couplings"
 
 # From a row and a column of the file to their place, and to the column's name if options can refer to it.
 type Locate = Callable[[int, int], tuple[str, str | None]]
@@ -22,15 +24,17 @@ def not_a_spin(
     """`column` holds some of the values beside it, and `usual` those of the other sites."""
     others = " and ".join(map(spelt, usual)) if len(usual) < 3 else listed(map(spelt, usual), MAX_STATES)
     start = f"{place}: {spelt(value)} is not a spin; the others are {others}."
+    if isinstance(value, str) and level_of(value.strip("[]{}();,'\" ") or "_") in usual:
+        return UserError(f"{start} Remove the marks around the spins, and put each state on one line.")
     if name and not (len(usual) > 1 and set(usual) <= set(column)):
-        return UserError(f"{start} {_role(name, [own for own in column if own is not None])}")
+        return UserError(f"{start} {advice_on_column(name, [own for own in column if own is not None])}")
     return UserError(
         f"{start} Correct it, or set {option('na_values', [spelt(value)])} if it marks a missing value. "
         "If a site has more states, set data.q."
     )
 
 
-def _role(name: str, column: list[Level]) -> str:
+def advice_on_column(name: str, column: list[Level]) -> str:
     def use(kind: str) -> str:
         return option(kind, name)
 
@@ -42,8 +46,8 @@ def _role(name: str, column: list[Level]) -> str:
     is_whole = not (numbers % 1).any()
     if is_whole and numbers.min() >= 0 and n_values > 1 and not (np.diff(numbers) > 0).all():
         return (
-            f"{labels}If it says how often each row was seen, set {use('counts')}: without their counts the rows give "
-            f"wrong couplings. If it was scanned, set {use('control')}."
+            f"{labels}If it says how often each row was seen, set {use('counts')}: {COUNTS_MATTER}. "
+            f"If it was scanned, set {use('control')}."
         )
     scanned = f"{use('temperatures')} or {use('control')}" if numbers.min() > 0 else use("control")
     energies = f"If it is the energy, set {use('energies')}. " * (n_values > 1)

@@ -1,5 +1,6 @@
 """The named arrays in a binary file. Nothing that could run code is ever unpickled."""
 
+import io
 import math
 import pickle
 import zipfile
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import h5py
 import numpy as np
@@ -45,6 +46,14 @@ class Arrays:
     is_reversed: bool = False  # whether the axes are stored in the reverse of the order that their program shows
     is_image: bool = False  # then the one array is [frame, y, x]
 
+    def add_stored(self, name: str, array: Any) -> None:
+        """One that is read only when it is sliced, unless it is a record of several."""
+        if array.dtype.names and not array.dtype.hasobject:
+            require_memory(math.prod(array.shape) * array.dtype.itemsize, "its records", "")
+            self.add(name, array[()])
+        else:
+            self.by_name[name or "array"] = array
+
     def add(self, name: str, item: Any, depth: int = 0) -> None:
         """An array, or containers of them."""
         if depth > _MAX_NESTING:
@@ -66,7 +75,7 @@ class Arrays:
 
 def _plain(item: Any) -> Any:
     """As a NumPy array, if it is a tensor, a sparse matrix, a number or a word."""
-    if hasattr(item, "toarray") or hasattr(item, "detach"):
+    if hasattr(item, "toarray") or (hasattr(item, "detach") and not item.is_complex()):
         require_memory(9 * math.prod(item.shape), "its array", "Split it into several files.")
         return item.toarray() if hasattr(item, "toarray") else as_array(item.to_dense(), "tensor")
     return np.asarray(item) if isinstance(item, int | float | str | bytes | np.generic) else item
@@ -112,7 +121,7 @@ def open_arrays(file: File) -> Iterator[Arrays | None]:
             return
         with parsing(file):
             if start.startswith(b"\x93NUMPY") or suffix == ".npy":
-                arrays.by_name["array"] = _npy(stream, file) if is_packed(file) else _NpyFile(Path(str(file)))
+                arrays.add_stored("", _lone_npy(stream, file))
             elif suffix == ".npz":
                 _add_npz(arrays, stream, file)
             elif suffix == ".mat" and b"\0" in start:  # Octave and others write text under that suffix
@@ -131,13 +140,37 @@ def _require_room(n_bytes: int, file: File) -> None:
     require_memory(n_bytes, f"unpacking {file}", "Save the states as .npy, which is read in pieces.")
 
 
-def _npy(stream: BinaryIO, file: File) -> np.ndarray:
+def _npy_header(stream: BinaryIO) -> tuple[int, bool]:
+    """The bytes that follow it, and whether they are a pickle."""
     version = np.lib.format.read_magic(stream)
     read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
     shape, _, dtype = read_header(stream)
-    _require_room(math.prod(shape) * dtype.itemsize, file)
+    return math.prod(shape) * dtype.itemsize, dtype.hasobject
+
+
+def _npy(stream: BinaryIO, file: File) -> np.ndarray | None:
+    """None for a pickle."""
+    n_bytes, is_pickle = _npy_header(stream)
+    _require_room(n_bytes, file)
     stream.seek(0)
-    return np.lib.format.read_array(stream, allow_pickle=False)
+    return None if is_pickle else np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _lone_npy(stream: BinaryIO, file: File) -> Any:
+    n_bytes, is_pickle = _npy_header(stream)
+    if is_pickle:
+        raise UserError(
+            f"{file} holds Python objects, and opening those can run code. Save plain arrays, as with np.savez."
+        )
+    if is_packed(file):
+        stream.seek(0)
+        array: Any = _npy(stream, file)
+    else:
+        array = _NpyFile(Path(str(file)))
+        stream.seek(n_bytes, io.SEEK_CUR)
+    if stream.read(1):
+        raise UserError(f"{file} goes on after its array, as when np.save is called twice. Save them as one array.")
+    return array
 
 
 def _add_npz(arrays: Arrays, stream: BinaryIO, file: File) -> None:
@@ -145,12 +178,7 @@ def _add_npz(arrays: Arrays, stream: BinaryIO, file: File) -> None:
         _require_room(unpacked_size(archive), file)
         for member in archive.namelist():
             with archive.open(member) as content:
-                try:
-                    item = _npy(content, file) if member.endswith(".npy") else None  # type: ignore[arg-type]
-                except ValueError as error:
-                    if "allow_pickle" not in str(error):
-                        raise
-                    item = None
+                item = _npy(cast(BinaryIO, content), file) if member.endswith(".npy") else None
             arrays.add(member.removesuffix(".npy"), item)
 
 
@@ -192,10 +220,14 @@ def _add_hdf5(arrays: Arrays, root: h5py.File, file: File) -> None:
             require_small_unpacked(dataset.size, file)
         return dataset
 
-    def visit(name: str, item: Any) -> None:
+    def visit(name: str, link: Any) -> None:
+        item = None if isinstance(link, h5py.ExternalLink) else root.get(name)
+        if item is None or item.file != root:
+            arrays.unread.append(f"{name} (an outward link)")
+            return
         if name.startswith(("#", "_types")) or "MATLAB_sparse" in item.parent.attrs:  # those programs' own records
             return
-        if "MATLAB_sparse" in item.attrs:
+        if "MATLAB_sparse" in item.attrs and "data" in item:
             from scipy.sparse import csr_array
 
             parts = tuple(checked(item[key])[()] for key in ("data", "ir", "jc"))
@@ -210,8 +242,11 @@ def _add_hdf5(arrays: Arrays, root: h5py.File, file: File) -> None:
                 f"{name}/{k}": checked(own) for k, own in enumerate(targets) if isinstance(own, h5py.Dataset)
             }
         else:
-            arrays.by_name[name] = checked(item)
+            arrays.add_stored(name, checked(item))
         add_attributes(name, item)
 
     add_attributes("", root)
-    root.visititems(visit)
+    links: dict[str, Any] = {}
+    root.visititems_links(links.__setitem__)  # h5py garbles an error that is raised in its callback
+    for name, link in links.items():
+        visit(name, link)

@@ -1,7 +1,7 @@
 """Which axes of an array run over the states, and which over the sites."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,17 +30,14 @@ class Evidence:
     values: dict[str, np.ndarray] = field(default_factory=dict)  # that go with its states
     is_column_major: bool = False  # as from MATLAB or Julia, whose users put the states last
     has_header: bool = False
-    is_one_of_many: bool = False  # files
+    n_sources: int = 1  # files or datasets
     has_shared_values: bool = False  # in a file for all the files, whose length is checked later
     n_states: int | None = None  # if that file is shared out evenly
 
     @property
     def lengths(self) -> set[int]:
-        """The numbers of states that the values suggest. One-hot labels have two columns."""
-        lengths = {
-            len(own) if kind == "labels" and own.shape[1:] == (2,) else own.size for kind, own in self.values.items()
-        }
-        return lengths - {1} | ({self.n_states} if self.n_states else set())
+        """The numbers of states that the values suggest."""
+        return {own.size for own in self.values.values()} - {1} | ({self.n_states} if self.n_states else set())
 
     @property
     def n_scanned(self) -> int | None:
@@ -112,6 +109,10 @@ def arrange(shape: tuple[int, ...], layout: Layout, evidence: Evidence, source: 
     own, asked = arrangement.shape, _long(layout.state_shape or arrangement.shape)
     if math.prod(own) != math.prod(asked) or (len(own) > 1 and len(asked) > 1 and own != asked):
         raise UserError(f"{source} has states of {sides(own)} spins, which is not the {sides(asked)} asked for")
+    if evidence.is_column_major and len(own) == 1 and not _is_even(asked):
+        turned = f"[{','.join(map(str, asked[::-1]))}]"
+        note = f"Flat states were filled row by row. If MATLAB or Julia flattened them, set data.shape={turned}."
+        return replace(arrangement, note=f"{arrangement.note} {note}".strip())
     return arrangement
 
 
@@ -126,22 +127,39 @@ def _lattice(n_axes: int) -> tuple[str, ...]:
     return _ORDER[-n_axes:] if 1 < n_axes < 4 else ("spin",) * n_axes
 
 
+def _with_states(stored: tuple[int, ...], n_site_axes: int, states_first: bool, evidence: Evidence) -> Arrangement:
+    """The sites' axes are at one end. Of several others, one may run over the control values."""
+    lengths = stored[: len(stored) - n_site_axes] if states_first else stored[n_site_axes:]
+    states, sites = ["state"] * len(lengths), _lattice(n_site_axes)
+    for n in (evidence.n_scanned, *evidence.lengths):
+        if len(lengths) > 1 and n in lengths and "control" not in states:
+            states[lengths.index(n) if states_first else len(lengths) - 1 - lengths[::-1].index(n)] = "control"
+    axes = (*states, *sites) if states_first else (*sites[:: -1 if evidence.is_column_major else 1], *states)
+    is_plain = states_first and len(states) < 2
+    return Arrangement(stored, axes, note="" if is_plain else _assumed(axes))
+
+
 def _around_shape(stored: tuple[int, ...], shape: tuple[int, ...], evidence: Evidence, source: str) -> Arrangement:
-    n_sites, size = math.prod(shape), math.prod(stored)
-    last = next((k for k in range(len(stored)) if math.prod(stored[k:]) == n_sites), None)
-    first = next((k for k in range(1, len(stored)) if math.prod(stored[:k]) == n_sites), None)
-    if first and (last is None or (evidence.is_column_major and stored[:first] != stored[last:])):
-        axes = (*_lattice(first)[:: -1 if evidence.is_column_major else 1], *["state"] * (len(stored) - first))
-        if evidence.is_column_major and first > 1 and stored[:first] == shape != shape[::-1]:
-            axes = (*_lattice(first), *axes[first:])
-        return Arrangement(stored, axes, note=_assumed(axes))
-    if last is not None:
-        lead = ["state"] * last
-        if last > 1 and evidence.n_scanned in stored[:last]:
-            lead[stored.index(evidence.n_scanned)] = "control"
-        return Arrangement(stored, (*lead, *_lattice(len(stored) - last)))
-    if not size % n_sites and (len(stored) == 1 or stored[1:] == shape[-1:]):  # one state after another
+    """Axes with the lattice's own sides come before a flat axis of as many sites."""
+    n_sites, size, n_axes = math.prod(shape), math.prod(stored), len(shape)
+    if stored[-n_axes:] == shape:
+        return _with_states(stored, n_axes, True, evidence)
+    if n_axes > 1 and stored[:n_axes] in (shape, shape[::-1]) and len(stored) > n_axes:
+        return _with_states(
+            stored,
+            n_axes,
+            False,
+            replace(
+                evidence,
+                is_column_major=stored[:n_axes] != shape or (evidence.is_column_major and shape == shape[::-1]),
+            ),
+        )
+    if not size % n_sites and (len(stored) == 1 or (n_axes > 1 and stored[1:] == shape[-1:])):  # one after another
         return Arrangement((size // n_sites, n_sites), ("state", "spin"))
+    for states_first in (True, False):
+        for count in range(1, len(stored) + 1):
+            if math.prod(stored[-count:] if states_first else stored[:count]) == n_sites:
+                return _with_states(stored, count, states_first, evidence)
     raise UserError(f"{source} has {sides(stored)} values, which do not make whole states of {sides(shape)} spins")
 
 
@@ -149,33 +167,39 @@ def _assumed(axes: tuple[str, ...]) -> str:
     return f"Assumed data.axes=[{','.join(axes)}]."
 
 
+def _is_even(lengths: tuple[int, ...]) -> bool:
+    return len(set(lengths)) == 1
+
+
 def _inferred(stored: tuple[int, ...], layout: Layout, evidence: Evidence, source: str) -> Arrangement:
-    n_first, rest = stored[0], stored[1:]
-    if not rest:
+    if len(stored) == 1:
         return Arrangement(stored, ("spin",), note="Took a single list of values as one state.")
-    if len(rest) == 1:
+    if len(stored) == 2:
         return _of_matrix(stored, layout, evidence, source)
-    first = ("state", *_lattice(len(rest)))
-    last = (*_lattice(len(rest))[:: -1 if evidence.is_column_major else 1], "state")
-    ends_evenly, starts_evenly = len(set(rest)) == 1, len(set(stored[:-1])) == 1
-    if len(rest) > 2 and len(set(rest[1:])) == 1 and not ends_evenly:
-        lead = [("control" if evidence.n_scanned == n else "state") for n in stored[:2]]
-        if lead.count("control") == 1 or n_first * rest[0] in evidence.lengths:
-            axes = ("control", "state") if "control" not in lead or lead[0] == lead[1] else tuple(lead)
-            axes = (*(axes if "control" in lead else ("state", "state")), *_lattice(len(rest) - 1))
-            return Arrangement(stored, axes, note=_assumed(axes))
-    is_scan = evidence.n_scanned == n_first and not (ends_evenly and (len(rest) == 2 or n_first > 100))
-    if len(rest) < 4 and not is_scan:
-        if n_first in evidence.lengths or n_first == 1 or (layout.row_width == math.prod(rest) and not starts_evenly):
-            return Arrangement(stored, first)
-        if stored[-1] in evidence.lengths or (evidence.is_column_major and starts_evenly and not ends_evenly):
-            return Arrangement(stored, last, note=_assumed(last))
-        if ends_evenly:
-            return Arrangement(stored, first, is_known=not starts_evenly, note=_assumed(first) * starts_evenly)
-        if len(rest) == 2 and n_first > max(rest) and not starts_evenly:
-            return Arrangement(stored, first, is_known=False, note=_assumed(first))
-    examples = [first, last] if len(rest) < 4 else []
-    examples += [("control", "state", *_lattice(len(rest) - 1)), ("state", "spin", "state")][: 2 - (len(rest) > 2)]
+    if stored[0] == 1 and len(stored) > 3 and not _is_even(stored[1:]):
+        return _inferred(stored[1:], layout, evidence, source)
+    n_first, rest, lengths = stored[0], stored[1:], evidence.lengths
+    ends_evenly, starts_evenly = _is_even(rest), _is_even(stored[:-1])
+    if len(rest) > 2 and not (ends_evenly or starts_evenly):  # perhaps a scan, of squares or of cubes
+        for states_first, lead, sites in ((True, stored[:2], stored[2:]), (False, stored[-2:], stored[:-2])):
+            if _is_even(sites) and lengths & {*lead, math.prod(lead)}:
+                return _with_states(stored, len(sites), states_first, evidence)
+    # A few control values, each with one large state or with many flat ones.
+    may_be_scan = evidence.n_scanned == n_first <= 50 and (
+        not ends_evenly or len(rest) > 2 or (root(rest[-1], 2) or 0) > 5
+    )
+    first, last = (_with_states(stored, len(rest), states_first, evidence) for states_first in (True, False))
+    if len(rest) < 4 and not may_be_scan:
+        if n_first in lengths or n_first == 1 or (layout.row_width == math.prod(rest) and not starts_evenly):
+            return first
+        if not ends_evenly and (stored[-1] in lengths or (evidence.is_column_major and starts_evenly)):
+            return last
+        if ends_evenly and n_first > rest[0]:
+            return first
+        if ends_evenly or (len(rest) == 2 and layout.wants_lattice and n_first >= 10 * max(rest)):
+            return replace(first, is_known=False, note=_assumed(first.axes) * (starts_evenly or not ends_evenly))
+    scan, plain = ("control", "state", *_lattice(len(rest) - 1)), [first.axes, last.axes][:: -1 if starts_evenly else 1]
+    examples = [scan, *plain] if may_be_scan else [*plain, scan, *[("state", "spin", "state")] * (len(rest) == 2)]
     raise UserError(
         f"{source} has {sides(stored)} values, and which axes run over the states is not clear. Name each axis with "
         f"data.axes: for example {' or '.join(f'[{",".join(axes)}]' for axes in examples)}."
@@ -184,30 +208,28 @@ def _inferred(stored: tuple[int, ...], layout: Layout, evidence: Evidence, sourc
 
 def _of_matrix(stored: tuple[int, ...], layout: Layout, evidence: Evidence, source: str) -> Arrangement:
     (height, width), by_row, by_column = stored, ("state", "spin"), ("spin", "state")
-    is_lattice_row = root(width, 2) or root(width, 3)
-    if height in evidence.lengths or layout.row_width in (-1, width) or height == 1:
+    side, lengths = root(width, 2), evidence.lengths
+    is_lattice_row, is_raster = side or root(width, 3), evidence.is_column_major and width >= 50 * height
+    if height in lengths or layout.row_width in (-1, width) or height == 1:
         return Arrangement(stored, by_row)
     if evidence.has_header and (height != width or not layout.wants_lattice):
         return Arrangement(stored, by_row)
-    if width in evidence.lengths or (evidence.is_column_major and width >= 50 * height and not is_lattice_row):
+    if (width in lengths and width > height) or (is_raster and not is_lattice_row):
         return Arrangement(stored, by_column, note=_assumed(by_column))
-    if (
-        1 in evidence.lengths
-        or layout.row_width == height * width
-        or (height == width and layout.wants_lattice and not root(width, 2))
-    ):
+    if 1 in lengths or layout.row_width == height * width or (height == width and layout.wants_lattice and not side):
         return Arrangement(stored, ("y", "x"), note=f"Took the {sides(stored)} values as one state.")
-    if height == width:
-        side = root(width, 2)
-        by_size = f" For a lattice, data.size={width} or data.size={side} does so too." if side else ""
+    if height == width or (evidence.n_sources >= 10 and max(stored) <= 32 and not evidence.has_shared_values):
+        by_size = (
+            f" For a lattice, data.size={width} or data.size={side} does so too." if side and height == width else ""
+        )
         raise UserError(
             f"{source} may be one {sides(stored)} state, or {height} states of {width} spins. Say which: "
             f"data.axes=[y,x], [state,spin] for a state in each row, or [spin,state] for one in each column.{by_size}"
         )
-    is_too_wide = width > height * (4 if evidence.is_one_of_many else 1) and not evidence.has_shared_values
-    if is_too_wide and not is_lattice_row and not evidence.lengths:
+    is_wide = width > height * (4 if evidence.n_sources > 1 else 1) and not evidence.has_shared_values
+    if is_wide and (is_raster or not is_lattice_row) and not lengths:
         raise swapped(source, height, width)
-    return Arrangement(stored, by_row, is_known=evidence.has_shared_values)
+    return Arrangement(stored, by_row, evidence.has_shared_values, note=_assumed(by_row) * is_wide)
 
 
 def swapped(source: str, n_states: int, n_spins: int) -> UserError:

@@ -93,16 +93,19 @@ class Cells:
         could_be_either = abs(by_point - by_comma) > 0
         by_decimal = np.where(has_comma, by_comma, by_point) if self.by_program else by_point
         if self.by_program:
-            in_doubt = could_be_either & has_comma & (self.separator != ";")
+            in_doubt = could_be_either & (has_comma != (self.separator == ";"))  # semicolons go with decimal commas
         else:  # nobody with decimal commas writes 1.234 for 1234 between commas or spaces
             in_doubt = could_be_either & (has_comma | (self.separator in ";\t"))
-        if cells.str.fullmatch(r"[+−-]?\d{3}").any():  # a bare -609 beside -1.938 speaks of thousands
+        # A bare -609 beside -1.938 speaks of thousands.
+        if self.separator in ";\t" and cells.str.fullmatch(r"[+−-]?\d{3}").any():
             in_doubt |= could_be_either & (np.fmin(abs(by_point), abs(by_comma)) < 10)
         if in_doubt.any():
             raise UserError(
                 f"{self.where(in_doubt[codes], name)}: {cells[in_doubt].iloc[0]} may have decimals or thousands. "
                 "Say which mark stands before the decimals: data.decimal=point or data.decimal=comma."
             )
+        if self.by_program and self.separator in ";\t" and could_be_either.any():
+            self.notes.append(f"Took {cells[could_be_either].iloc[0]} to have decimals. data.decimal names the mark.")
         return by_decimal[codes]
 
     def only_numbers(self, name: str, remedy: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From the values that sites take in a file to small whole numbers."""
 
+import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,16 +12,10 @@ from spinbayes.limits import require_memory
 from spinbayes.reading.cells import tidied
 from spinbayes.reading.layout import MAX_STATES
 from spinbayes.reading.states import Level
-from spinbayes.reading.words import is_number
+from spinbayes.reading.words import KNOWN_WORDS, PAIRS, is_number
 
-# Down, then up. Files that each have one of these pairs can be joined.
-PAIRS: tuple[tuple[Level, Level], ...] = (
-    *((0.0, 1.0), (-1.0, 1.0), ("no", "yes"), ("n", "y"), ("f", "t"), ("nay", "yea")),
-    *(("-", "+"), ("down", "up"), ("d", "u"), ("↓", "↑"), ("off", "on")),
-)
 UP = {up for _, up in PAIRS}
 
-_KNOWN_WORDS = {"ordered", "disordered", *(level for pair in PAIRS for level in pair)}
 _VALUES_PER_CHUNK = 2**22
 
 
@@ -48,7 +43,7 @@ def level_of(word: str, missing: tuple[str, ...] = ()) -> Level | None:
             return float(word.replace(",", ".").lower().replace("d", "e")) + 0.0
         except ValueError:
             return word
-    return word.lower() if word.lower() in _KNOWN_WORDS else word or None
+    return word.lower() if word.lower() in KNOWN_WORDS else word or None
 
 
 def spelt(level: Level | None) -> str:
@@ -65,7 +60,7 @@ def code_array(array: Any, missing: Collection[str], what: str) -> Coded:
     if isinstance(array, np.ndarray) and array.ndim > 2 and np.isfortran(array):
         coded = code_array(array.T, missing, what)
         return Coded(coded.levels, coded.codes.T)
-    size = int(np.prod(array.shape, dtype=object))
+    size = math.prod(array.shape)
     require_memory(2.2 * size, f"the {size:,} spins of {what}", "Split them into several files.")
     codes, values = np.zeros(array.shape, np.uint8), list[Any]()
     step = max(1, _VALUES_PER_CHUNK * len(codes) // size)
@@ -81,8 +76,13 @@ def code_array(array: Any, missing: Collection[str], what: str) -> Coded:
             found += same.view(np.uint8) * np.uint8(code)
             is_known |= same
             code += 1
-    gaps = {level_of(word) for word in missing}
-    return Coded([None if value != value or float(value) in gaps else float(value) + 0.0 for value in values], codes)
+    gaps = [gap for word in missing if isinstance(gap := level_of(word), float)]
+
+    def level(value: float) -> Level | None:
+        is_gap = math.isnan(value) or any(math.isclose(value, gap, rel_tol=1e-5) for gap in gaps)  # as it is printed
+        return None if is_gap else value + 0.0
+
+    return Coded([level(float(value)) for value in values], codes)
 
 
 def code_words(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +13,16 @@ from spinbayes.errors import UserError
 from spinbayes.reading.account import details
 from spinbayes.reading.arrays import open_arrays
 from spinbayes.reading.axes import Evidence, root
-from spinbayes.reading.from_arrays import parts_of_arrays
+from spinbayes.reading.from_arrays import ArrayFile
 from spinbayes.reading.from_tables import part_of_table
 from spinbayes.reading.given import check_values
 from spinbayes.reading.layout import Layout
 from spinbayes.reading.levels import recode
-from spinbayes.reading.names import value_in_path
+from spinbayes.reading.names import settings_in, value_in_path
 from spinbayes.reading.parts import Part
 from spinbayes.reading.sources import File, FileSearch
 from spinbayes.reading.states import States
-from spinbayes.reading.values import from_one_hot, phase_labels, read_values
+from spinbayes.reading.values import phase_labels, read_values
 from spinbayes.reading.words import counted, listed, natural_order, sides
 
 MAX_NOTES = 40  # on single files
@@ -30,7 +31,10 @@ MAX_NOTES = 40  # on single files
 def read_collections(pattern: str, layout: Layout) -> tuple[list[States], list[str]]:
     """By rising size, and with notes on all that was skipped or assumed."""
     layout.check()
-    side_files = {kind: path for kind, name in layout.sources.items() if (path := Path(name).expanduser()).is_file()}
+    places = {
+        kind: [Path(name).expanduser(), Path(pattern).expanduser() / name] for kind, name in layout.sources.items()
+    }
+    side_files = {kind: path for kind, paths in places.items() for path in reversed(paths) if path.is_file()}
 
     def holds_values(file: File) -> bool:
         is_named = isinstance(file, Path) and any(map(file.samefile, side_files.values()))
@@ -38,6 +42,10 @@ def read_collections(pattern: str, layout: Layout) -> tuple[list[States], list[s
 
     with ExitStack() as archives:
         search = FileSearch(pattern, holds_values, archives)
+        folders: list[Any] = list({str(file.parent): file.parent for file in search.files}.values())
+        for kind, name in layout.sources.items():  # files beside the states come before one in the working directory
+            if len(folders) > 1 and not Path(name).is_absolute() and all((own / name).is_file() for own in folders):
+                side_files.pop(kind, None)
         parts, notes = _read_parts(search.files, layout, side_files)
     notes = [recode(parts, layout), *_notes_on(parts), *notes, *search.notes]
     _add_temperatures(parts, layout)
@@ -58,22 +66,23 @@ def read_collections(pattern: str, layout: Layout) -> tuple[list[States], list[s
 def _read_file(file: File, layout: Layout, evidence: Evidence) -> list[Part]:
     with open_arrays(file) as arrays:
         if arrays:
-            return parts_of_arrays(file, arrays, layout, evidence)
+            return ArrayFile(file, arrays, layout).parts(evidence)
     return [part_of_table(file, layout, evidence)]
 
 
 def _read_parts(files: list[File], layout: Layout, side_files: dict[str, Path]) -> tuple[list[Part], list[str]]:
     """A file of values that serves several files of states is shared out among them."""
     if len(files) == 1 and "*" not in (layout.spins or ""):
-        return _read_file(files[0], layout, Evidence()), []
+        paths: dict[str, Any] = {kind: str(file.absolute()) for kind, file in side_files.items()}
+        return _read_file(files[0], replace(layout, **paths), Evidence()), []
     shared, notes = {}, []
     for kind, file in side_files.items():
-        values, own = read_values(file, kind, layout)
-        shared[kind] = (from_one_hot(values) if kind == "labels" else values).ravel()
+        values, own = read_values(file, kind, layout, files)
+        shared[kind] = values.ravel()
         notes += [f"{file.name}: {note}" for note in own]
         notes.append(f"{file.name} was matched to the states in the order in which they were joined.")
     each, left = divmod(max(map(len, shared.values()), default=0), len(files))
-    evidence = Evidence(is_one_of_many=True, has_shared_values=bool(shared), n_states=None if left else each or None)
+    evidence = Evidence(n_sources=len(files), has_shared_values=bool(shared), n_states=None if left else each or None)
     inner = replace(layout, **dict.fromkeys(shared))  # type: ignore[arg-type]
     parts = [part for file in files for part in _read_file(file, inner, evidence)]
     ends = np.cumsum([len(part.states) for part in parts])
@@ -102,12 +111,16 @@ def _notes_on(parts: list[Part]) -> list[str]:
 
 
 def _add_temperatures(parts: list[Part], layout: Layout) -> None:
-    """From the names, unless an option says where they are."""
+    """From the names, else from the comments at the top, unless an option says where they are."""
     if "temperatures" in layout.sources or layout.sources.get("control") == "T":
         return
     for part in parts:
         if "temperatures" not in part.states.values and (named := value_in_path(part.source, "T")) is not None:
             part.states.values["temperatures"] = np.full(len(part.states), named)
+    headings = {part.heading for part in parts}
+    if len(headings) > 1 and None not in headings and not any("temperatures" in part.states.values for part in parts):
+        for part in parts:
+            part.states.values["temperatures"] = np.full(len(part.states), part.heading)
     if 0 < len(lacking := [part for part in parts if "temperatures" not in part.states.values]) < len(parts):
         raise UserError(f"{lacking[0].source} has no temperature in its name, and the other files do")
 
@@ -142,8 +155,16 @@ def _join(parts: list[Part], layout: Layout, notes: list[str]) -> States:
     values = {kind: np.concatenate([own.values[kind] for own in aligned]) for kind in aligned[0].values}
     known = all(own.has_known_axes for own in aligned)
     states = States(planes, shape, values, aligned[0].levels, names, has_known_axes=known)
-    states.unread_temperatures = max(own.unread_temperatures for own in aligned)
+    states.varied_setting = _varied_setting(parts, layout)
     return _with_gaps(states, parts, layout, notes)
+
+
+def _varied_setting(parts: list[Part], layout: Layout) -> str:
+    seen = defaultdict[str, set[object]](set)
+    for part in parts:
+        for name, values in (settings_in(part.source) | part.unread_settings).items():
+            seen[name] |= values
+    return next((name for name, values in seen.items() if len(values) > 1 and name != layout.control), "")
 
 
 def aligned_by_name(states: States, names: tuple[str, ...], source: str, model: str, notes: list[str]) -> States:

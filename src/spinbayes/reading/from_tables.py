@@ -10,16 +10,24 @@ from functools import partial
 import numpy as np
 
 from spinbayes.errors import UserError
-from spinbayes.reading.advice import too_many_values
+from spinbayes.reading.advice import COUNTS_MATTER, advice_on_column, too_many_values
 from spinbayes.reading.axes import Evidence, arrange, root
-from spinbayes.reading.coding import PAIRS, TooManyValues, code_words, level_of
+from spinbayes.reading.coding import TooManyValues, code_words, level_of
 from spinbayes.reading.layout import Layout
 from spinbayes.reading.names import value_in
 from spinbayes.reading.parts import Part
 from spinbayes.reading.sources import File
 from spinbayes.reading.tables import Table, read_table
-from spinbayes.reading.values import NUMBERS, TELLING, column_values, outside_values, without_row_labels
-from spinbayes.reading.words import is_positional, listed, nearest, option, plain
+from spinbayes.reading.text import GAP
+from spinbayes.reading.values import (
+    NUMBERS,
+    TELLING,
+    column_values,
+    holds_whole_states,
+    outside_values,
+    without_row_labels,
+)
+from spinbayes.reading.words import PAIRS, is_positional, listed, nearest, option, plain
 
 
 def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
@@ -45,12 +53,12 @@ def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
     table.blocks.clear()
 
     names = () if n_letters or not table.has_header else tuple(map(table.name, columns))
-    if not (
-        layout.state_shape
-        or layout.axes
-        or (values.keys() - {"temperatures", "control"} and len(table) in Evidence(values).lengths)
-    ):
-        layout = replace(layout, shape=_shape_of_blocks(table, coded.codes.shape[1], bool(names)))
+    if table.has_header and not names:
+        table.notes.append(f"The states are in the column {listed([table.name(columns[0])])}.")
+    headings = _temperatures_in_comments(table)
+    for_each_row = values.keys() - {"temperatures", "control"} and len(table) in Evidence(values).lengths
+    if not (layout.state_shape or layout.axes or for_each_row):
+        layout = replace(layout, shape=_shape_of_blocks(table, coded.codes.shape[1], bool(names or headings)))
     evidence = replace(evidence, values=values, has_header=bool(names))
     arrangement = arrange(coded.codes.shape, layout, evidence, source)
     part = Part.of(source, coded, arrangement, values, locate)
@@ -59,8 +67,16 @@ def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             table.notes.append(f"Several columns are named {listed(twice)}, so the spins go by position.")
         part.states.names = () if twice else names
-    if "temperatures" not in layout.sources and (headed := _temperatures_in_comments(table, arrangement.n_states)):
-        part.states.values["temperatures"] = np.array(headed)
+    if len(set(headings.values())) == 1:
+        (part.heading,) = set(headings.values())
+    if (
+        headings
+        and "temperatures" not in values
+        and (not part.heading or layout.temperatures)
+        and not len(table) % len(part.states)
+    ):
+        above = np.searchsorted(list(headings), places[:: len(table) // len(part.states)]) - 1
+        part.states.values["temperatures"] = np.array(list(headings.values()))[above]
         table.notes.append("The comments gave the temperatures of the rows below them.")
     part.notes += table.notes
     return part
@@ -95,10 +111,10 @@ def _named_values(file: File, table: Table, layout: Layout) -> tuple[dict[str, n
         if (position := _position(table, name)) is not None:
             values[kind] = column_values(table, [position], kind, layout)[:, 0]
             taken.append(position)
-        elif outside := outside_values(file, "", kind, layout):
+        elif outside := outside_values(file, str(file), kind, layout):
             values[kind] = outside[0]
             table.notes += outside[1]
-        else:
+        elif (kind, name) != ("temperatures", "T") or not _temperatures_in_comments(table):
             raise unknown(kind, name)
     for name in layout.ignore:
         if (position := _position(table, name)) is None:
@@ -111,7 +127,10 @@ def _named_values(file: File, table: Table, layout: Layout) -> tuple[dict[str, n
 
 def _spin_columns(table: Table, taken: list[int], layout: Layout) -> list[int]:
     columns = [position for position in table.names if position not in taken]
-    if layout.spins and (chosen := [own for own in columns if fnmatchcase(table.name(own), layout.spins)]):
+    if layout.spins:
+        if not (chosen := [own for own in columns if fnmatchcase(table.name(own), layout.spins)]):
+            hint = nearest(layout.spins, map(table.name, columns))
+            raise UserError(f"data.spins={layout.spins} matches no column of {table.source}. {hint}")
         unused, columns = sorted(set(columns) - set(chosen)), chosen
         for position in unused:
             if TELLING["counts"].fullmatch(table.name(position)):
@@ -124,6 +143,13 @@ def _spin_columns(table: Table, taken: list[int], layout: Layout) -> list[int]:
                 columns.remove(position)
     if not columns:
         raise UserError(f"{table.source} has no column left for the spins")
+    if 1 < len(columns) < 10 and len(whole := [own for own in columns if holds_whole_states(table, own)]) == 1:
+        other = next(own for own in columns if own not in whole)
+        levels = [level for word in table.column(other) if (level := level_of(word)) is not None]
+        advice = advice_on_column(table.name(other), levels or [""])
+        raise UserError(
+            f"{table.source} has whole states in {table.name(whole[0])}, and also {table.name(other)}. {advice}"
+        )
     return columns
 
 
@@ -135,11 +161,7 @@ def _require_role(table: Table, position: int, kind: str) -> bool:
         return True
     if kind == "counts" and any(levels <= set(pair) for pair in PAIRS):
         return False
-    otherwise = (
-        ": without their counts the rows give wrong couplings"
-        if kind == "counts"
-        else f", or {option('ignore', [name])}"
-    )
+    otherwise = f": {COUNTS_MATTER}" if kind == "counts" else f", or {option('ignore', [name])}"
     raise UserError(
         f"{table.source} has a column {name}. Use it with {option(kind, name)}{otherwise}. "
         "If it is a spin, set 'data.spins=*'."
@@ -150,7 +172,7 @@ def _letters_per_cell(table: Table, columns: list[int]) -> int:
     """Where one column holds whole states, such as 0110 or +--+. Otherwise 0."""
     if len(columns) > 1:
         return 0
-    words = list(map(str.strip, table.column(columns[0])))
+    words = [word.replace(" ", "") for word in table.column(columns[0])]
     length, _ = Counter(map(len, words[:1_000])).most_common(1)[0]
     is_word = {level_of(word) for word in words[:100]} <= {
         level for pair in PAIRS for level in pair if not isinstance(level, str) or len(level) > 1
@@ -174,19 +196,27 @@ def _letters(table: Table, column: int) -> Iterator[tuple[np.ndarray, np.ndarray
     words = table.column(column)
     for chunk in np.array_split(words, 1 + len(words) * len(words[0]) // 2**22):
         if len(chunk):
-            points = np.array(list(map(str.strip, chunk))).view(np.uint32).reshape(len(chunk), -1)
+            points = np.array([word.replace(" ", "") for word in chunk]).view(np.uint32).reshape(len(chunk), -1)
             yield np.array(list(map(chr, range(points.max() + 1))), object), points
 
 
-def _shape_of_blocks(table: Table, width: int, has_names: bool) -> tuple[int, ...] | None:
-    """Of a state, where blank lines or comments cut the rows into squares."""
+def _shape_of_blocks(table: Table, width: int, has_rows: bool) -> tuple[int, ...] | None:
+    """Of a state, where blank lines or comments cut the rows into squares. `has_rows` speaks against others."""
     heights = np.diff([-1, *np.flatnonzero(np.diff(table.places) > 1), len(table) - 1])
     height = int(heights[0])
-    if len(heights) < 2 or height < 2 or (heights != height).any():
+    if len(heights) < 2 or width < 2:
         return None
-    if height == width:
-        return (height, width)
-    if width / 8 <= height <= 4 * width and not has_names and not (width >= 64 and root(width, 2)):
+    if (is_square := heights == width).all():
+        return (width, width)
+    if 2 * is_square.sum() > len(heights) or (is_square[0] and len(heights) == 2 and heights[1] < width):
+        odd = int(is_square.argmin())
+        raise UserError(
+            f"{table.source}, line {table.places[heights[:odd].sum()]}: this block has {heights[odd]} rows, and the "
+            f"others are states of {width} × {width}. Mend it, or set data.axes=[state,spin] if each row is a state."
+        )
+    if height < 2 or (heights != height).any():
+        return None
+    if width / 8 <= height <= 4 * width and not has_rows and not (width >= 64 and root(width, 2)):
         raise UserError(
             f"{table.source} has {len(heights):,} blocks of {height} rows. Set data.shape=[{height},{width}] if each "
             "block is a state, or data.axes=[state,spin] if each row is."
@@ -194,14 +224,13 @@ def _shape_of_blocks(table: Table, width: int, has_names: bool) -> tuple[int, ..
     return None
 
 
-def _temperatures_in_comments(table: Table, n_states: int) -> list[float]:
-    """[state], where comments such as `# T = 2.0` head the rows of several temperatures."""
-    headings = [line for line in table.comments if line.shown.count("T") and "=" in line.shown]
-    if len(table) % n_states or not any(line.number > table.places[0] for line in headings):
-        return []
-    found = {line.number: value_in(line.shown, "T", f"{table.source}, line {line.number}", True) for line in headings}
-    stated = {number: value for number, value in found.items() if value is not None}
-    if len(set(stated.values())) < 2 or min(stated) > table.places[0]:
-        return []
-    heading = np.searchsorted(list(stated), table.places[:: len(table) // n_states]) - 1
-    return np.array(list(stated.values()))[heading].tolist()
+def _temperatures_in_comments(table: Table) -> dict[int, float]:
+    """By their line, where comments such as `# T = 2.0` head the rows."""
+    found = {
+        line.number: re.findall(r"(?<!\w)T\s*=\s*[\d.](?:[\d.eE+-]|,\d)*", line.text.replace(GAP, table.separator))
+        for line in table.comments
+    }
+    stated = {number: value_in(own[0], "T", table.source) for number, own in found.items() if len(own) == 1}
+    if sum(number < table.places[0] for number in stated) != 1:
+        return {}
+    return {number: value for number, value in stated.items() if value}

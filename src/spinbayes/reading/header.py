@@ -7,20 +7,25 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, zip_longest
 
 from spinbayes.errors import UserError
 from spinbayes.reading.text import GAP, Line
-from spinbayes.reading.words import MISSING, is_number, is_positional, plain
+from spinbayes.reading.words import KNOWN_WORDS, MISSING, is_number, is_positional, plain
 
 FEW_VALUES = 17  # the most states of a site, and a missing one
+
+_ALPHABETS = [set(letters) for letters in ("01", "+-", "UD", "ud", "↑↓", ".#")]  # of states in one cell
+_PROSE = {"at", "of", "the", "in", "for", "with", "and", "by", "from", "is", "are", "per", "each", "one"}
 
 
 @dataclass(frozen=True)
 class Comments:
-    """How a kind of file marks them."""
+    """How a kind of file marks them, and what else it may have beside its rows."""
 
     marks: tuple[str, ...]
+    has_units: bool = False  # whether a line of them may follow the header
 
     def marks_line(self, line: Line) -> bool:
         return line.text.lstrip().startswith(self.marks) and not line.text.startswith("#N/A")
@@ -40,10 +45,12 @@ class _Column:
 
     def resembles(self, cell: str) -> bool:
         """As one date or one string of spins resembles the others."""
-        if len(cell) < 4 or any(len(value) != len(cell) for value in self.values):
+        if not self.values or any(len(value) != len(cell) for value in self.values):
             return False
         alphabet = set().union(*self.values)
-        return 4 * sum(letter in alphabet for letter in cell) >= 3 * len(cell)
+        if any(alphabet | set(cell) <= letters for letters in _ALPHABETS):
+            return (len(cell) > 1 and not self.has_numbers) or len(cell) > 2
+        return len(cell) > 3 and 4 * sum(letter in alphabet for letter in cell) >= 3 * len(cell)
 
 
 class _Rows:
@@ -62,6 +69,8 @@ class _Rows:
                 return True
             if is_number(cell):
                 return column.has_numbers and not column.has_few
+            if len(cell) > 2 and {cell.lower(), *map(str.lower, column.values)} <= KNOWN_WORDS:
+                return True
             return repeats and len(column.values) == 1 and not column.has_numbers  # the other spin word, in a cold file
 
         return [could_be(*pair) for pair in zip(cells, self.columns, strict=False) if pair[0] not in MISSING]
@@ -100,26 +109,54 @@ class HeadSearch:
     def head(self) -> Head:
         end = next((k for k, line in enumerate(self.lines) if self._is_full_row(line)), len(self.lines))
         found = [(k, names) for k in range(end) if (names := self._names(self.lines[k]))]
+        if self.wanted and not any(self.wanted.intersection(names) for _, names in found):
+            found = self._named_below_settings(end) or found
         # A line with a wanted name; else one that is no comment; of those the first, since units follow names.
         found.sort(key=lambda own: (self.wanted.isdisjoint(own[1]), *self._rank(own[0], own[1])))
         at, names = found[0] if found else (-1, None)
-        start = next((k for k in range(at + 1, end) if self._may_be_row(self.lines[k])), end)
+        may_be_row = self._may_be_row_under_header if found else self._may_be_row
+        start = next((k for k in range(at + 1, end) if may_be_row(self.lines[k])), max(end, at + 1))
         firsts = [line.cells[0] for line in self.lines[start:] if not self.comments.marks_line(line)]
-        has_text = self.width > 1 and not _Column(tuple(firsts)).has_numbers
+        first = _Column(tuple(firsts))
+        is_of_spins = bool(firsts) and set(map(str.lower, first.values)) <= KNOWN_WORDS
+        has_text = self.width > 1 and not (first.has_numbers or is_of_spins)
         has_ids = len(set(firsts)) == len(firsts) > 2 and all(map(str.isdecimal, firsts))
         header = self.lines[at] if found else None
         lacks_first = bool(header and self._lacks_first(header))
         return Head(names or [], self.width, start, header, lacks_first, has_text, has_ids and self.width > 1)
 
-    def _rank(self, at: int, names: list[str]) -> tuple[bool, bool, bool, int]:
-        line = self.lines[at]
-        return self.comments.marks_line(line), not _are_distinct(names), self._lacks_first(line), -at
+    def _named_below_settings(self, start: int) -> list[tuple[int, list[str]]]:
+        """A header with a wanted name, under a few lines such as `rows,60` that are as wide as the table."""
+        for at, line in enumerate(self.lines[start : start + 20], start):
+            if self.wanted.intersection(line.cells) and _are_distinct(line.cells) and (names := self._names(line)):
+                return [(at, names)] * (not any(self._below(line).fits(names)))
+            if is_number(line.cells[0]):
+                break
+        return []
+
+    def _may_be_row_under_header(self, line: Line) -> bool:
+        """A line of units has words where the rows have numbers or spins."""
+        if self.comments.is_plain_comment(line) or not self.comments.has_units:
+            return not self.comments.is_plain_comment(line)
+        pairs = zip(line.cells, self._below(line).columns, strict=False)
+        is_judged = any(cell not in MISSING and (column.has_numbers or column.has_few) for cell, column in pairs)
+        return not is_judged or self._may_be_row(line)
+
+    def _rank(self, at: int, names: list[str]) -> tuple[int, ...]:
+        line, is_prose = self.lines[at], all(_PROSE.intersection(name.split()) for name in names)
+        return is_prose, self.comments.marks_line(line), not _are_distinct(names), self._lacks_first(line), -at
 
     def _below(self, line: Line) -> _Rows:
         """Without copies of a line of names, which joined files repeat."""
+        if self.full and line.number < self.full[0].number:
+            return self._all_rows
         may_be_names = _are_distinct(line.cells) and not any(map(is_number, line.cells)) and line.width > 1
         lower = (own for own in self.full if own.number > line.number)
         return _Rows([own for own in lower if not (may_be_names and own.text == line.text)])
+
+    @cached_property
+    def _all_rows(self) -> _Rows:
+        return _Rows(self.full)
 
     def _is_full_row(self, line: Line) -> bool:
         if line not in self.full or 2 * _n_filled(line) <= self.n_filled or self._names(line):
@@ -135,9 +172,10 @@ class HeadSearch:
             known = sum(cell in rows.vocabulary or is_number(cell) > bool(rows.vocabulary) for cell in cells)
             return 2 * known > len(cells) and not self.comments.marks_line(line)
         is_padded_title = 2 * _n_filled(line) <= self.n_filled and not all(map(is_number, cells))
-        if not is_padded_title and any(map(is_number, cells)):
-            return True
-        return not cells or any(self._below(line).fits(line.cells))
+        if "=" in cells or (not is_padded_title and any(map(is_number, cells))):
+            return "=" not in cells
+        rows = self._below(line)
+        return not cells or not rows.columns or any(rows.fits(line.cells))
 
     def _names(self, line: Line) -> list[str] | None:
         """Of the columns, if that is what the line has."""
@@ -163,26 +201,31 @@ class HeadSearch:
     def _lacks_first(self, line: Line) -> bool:
         """R gives its row labels no place in the header."""
         names = self._cells_of(line)
-        is_one_short = len(names) == self.usual - 1 and any(names[self.width - 2 : self.width - 1])
-        return is_one_short and not self.comments.marks_line(line)
+        n_named = max((k + 1 for k, name in enumerate(names) if name), default=0)
+        is_one_short = len(names) == self.usual - 1 and n_named == self.width - 1
+        if not is_one_short or self.comments.marks_line(line):
+            return False
+        labels = [own.cells[0] for own in self.full if own.number > line.number]
+        return bool(self.wanted.intersection(names)) or len(set(labels)) == len(labels)
 
     def _cells_of(self, line: Line) -> list[str]:
         """NumPy and gnuplot put the names in a comment, with a separator of their own."""
         text = line.text
         if self.comments.marks_line(line) and not (line.cells[0] == "#" and line.width == self.usual):
             text = text.lstrip().lstrip("#%!/").lstrip(GAP + " \t")
-            if "=" in text or ":" in text:
+            if "=" in text or ":" in text or _PROSE.intersection(text.split(GAP if " " not in text else None)[1:-1]):
                 return []
             if GAP not in text and self.width > 1:
                 text = re.sub(r"[\s,;]+", GAP, text.strip())
-        return [plain(cell) for cell in text.split(GAP)]
+        return [plain(cell).strip('"') for cell in text.split(GAP)]
 
     def _are_names(self, line: Line, names: list[str]) -> bool:
         rows, filled = self._below(line), [name for name in names if name]
         if not rows.columns:
             return not any(map(is_number, filled)) and _are_distinct(names) and len(filled) > 2
         fits = rows.fits(names)
-        if _counts_up(filled, least=3 if names[0] else 2):
+        has_index = not names[0] and rows.columns[0].values.total() == len(rows.columns[0].values) > 0
+        if _counts_up(filled, least=1 if has_index else 3) and (names[0] or has_index):
             if all(name in rows.vocabulary for name in filled) and names[0]:
                 raise UserError(
                     f"{self.source}, line {line.number} may number the columns or be a row. "

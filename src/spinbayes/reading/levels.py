@@ -7,11 +7,11 @@ import numpy as np
 
 from spinbayes.errors import UserError
 from spinbayes.reading.advice import not_a_spin
-from spinbayes.reading.coding import PAIRS, UP, level_of, rising, spelt
+from spinbayes.reading.coding import UP, level_of, rising, spelt
 from spinbayes.reading.layout import MAX_STATES, Layout
 from spinbayes.reading.parts import Part
 from spinbayes.reading.states import Level, pack
-from spinbayes.reading.words import listed, option
+from spinbayes.reading.words import PAIRS, listed, option
 
 
 def recode(parts: list[Part], layout: Layout) -> str:
@@ -20,10 +20,13 @@ def recode(parts: list[Part], layout: Layout) -> str:
     if not found:
         raise UserError(f"every value in {parts[0].source} is missing")
     is_familiar = all(any(set(part.states.levels) <= set(pair) for pair in PAIRS) for part in parts)
+    own_levels = {part.states.levels for part in parts}
+    is_familiar &= not ((0.0,) in own_levels and -1 in found and (0.0, 1.0) not in own_levels)  # a file never filled
     if is_familiar and (layout.q or 2) == 2:
         code_of = {level: int(level in UP) for level in found}
     else:
         _refuse_strays(parts, found, layout.q)
+        found = _with_unseen(found, layout.q or 2)
         code_of = {level: code for code, level in enumerate(found)}
         if len(found) == 1:
             code_of[found[0]] = int(isinstance(found[0], str) or found[0] > 0)
@@ -51,6 +54,12 @@ def recode(parts: list[Part], layout: Layout) -> str:
     )
 
 
+def _with_unseen(found: list[Level], q: int) -> list[Level]:
+    """All q states, where those that occur are numbered from 0 or from 1."""
+    numberings: list[list[Level]] = [list(map(float, range(first, first + q))) for first in (0, 1) if q > 2]
+    return next((own for own in numberings if set(found) <= set(own)), found)
+
+
 def _refuse_strays(parts: list[Part], found: list[Level], q: int | None) -> None:
     """Beyond the two commonest values, a site's states are evenly spaced, and each is seen at most of the sites."""
     counts, widespread, is_mixed = Counter[Level](), set(), False
@@ -58,8 +67,8 @@ def _refuse_strays(parts: list[Part], found: list[Level], q: int | None) -> None
         codes = part.states.codes()
         at_site = np.array([np.count_nonzero(codes == code, axis=0) for code in range(len(part.states.levels))])
         counts.update(dict(zip(part.states.levels, at_site.sum(axis=-1).tolist(), strict=True)))
-        widespread |= {level for level, own in zip(part.states.levels, at_site, strict=True) if np.mean(own > 0) > 0.5}
-        is_mixed |= bool((np.count_nonzero(at_site, axis=0) > 1).any())
+        widespread |= {level for level, own in zip(part.states.levels, at_site, strict=True) if np.mean(own > 0) > 0.7}
+        is_mixed |= len(codes) == 1 or bool((np.count_nonzero(at_site, axis=0) > 1).any())
     commonest = [level for level, _ in counts.most_common()]
     familiar = [list(pair) for pair in PAIRS if set(pair) <= set(found) and commonest[0] in pair]
     usual = max(familiar, key=lambda pair: sum(counts[level] for level in pair), default=commonest[:2])
@@ -92,6 +101,6 @@ def _is_regular(levels: list[Level]) -> bool:
     if len(levels) < 3 or len({type(level) for level in levels}) > 1:
         return False
     if isinstance(levels[0], str):
-        return True
+        return len({str(level).lower() for level in levels}) == len(levels)
     steps = np.diff(np.array(levels, float))
     return bool(np.ptp(steps) <= 0.1 * steps.min())

@@ -11,7 +11,6 @@ from spinbayes.reading.advice import Locate
 from spinbayes.reading.axes import Arrangement
 from spinbayes.reading.coding import Coded, rising
 from spinbayes.reading.states import States, pack
-from spinbayes.reading.values import from_one_hot
 from spinbayes.reading.words import sides
 
 
@@ -22,6 +21,8 @@ class Part:
     has_gaps: bool
     locate: Callable[[int, int], tuple[str, str | None]]  # a state's site
     notes: list[str] = field(default_factory=list)
+    unread_settings: dict[str, set[object]] = field(default_factory=dict)  # such as a temperature that no option names
+    heading: float | None = None  # a temperature in a comment above all its rows
 
     @classmethod
     def of(
@@ -37,12 +38,12 @@ class Part:
             values = values | {"control": np.arange(arrangement.n_controls, dtype=float)}
             notes.append("The control values were numbered from 0. data.control or data.temperatures names them.")
         for kind, own in values.items():
-            own = from_one_hot(own) if kind == "labels" else own
-            if (each := arrangement.for_each_state(own)) is None:
+            each = arrangement.for_each_state(own)
+            if each is None or (kind in ("energies", "counts") and own.size != len(states)):
                 raise UserError(
-                    f"data.{kind} has {sides(n for n in own.shape if n > 1)} {kind if kind != 'control' else 'values'} "
-                    f"for {len(states):,} states in {source}, which has {sides(coded.codes.shape)} values. "
-                    "If its axes were misread, name them with data.axes."
+                    f"data.{kind} has {sides(own.squeeze().shape) or 1} {kind.replace('control', 'values')} for "
+                    f"{len(states):,} states in {source}, which has {sides(coded.codes.shape)} values. If its axes "
+                    "were misread, name them with data.axes."
                 )
             states.values[kind] = each
         has_columns = (

@@ -27,7 +27,9 @@ MAX_DEPTH = 20  # of folders; a link to a folder above would never end
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SUFFIXES = {".npy", ".npz", ".h5", ".hdf5", ".hdf", ".mat", ".jld2", ".pt", ".pth", ".xlsx", ".parquet"}
 _SUFFIXES |= {".txt", ".dat", ".csv", ".tsv", ".out", ".zip", *_DECOMPRESSORS}
-_PROSE = re.compile(r"readme|licen[cs]e|copying|notes?|log|info|param(eter)?s|requirements", re.IGNORECASE)
+_NO_STATES = re.compile(
+    r"readme|licen[cs]e|copying|notes?|log|info|param(eter)?s|requirements|labels|energies|temperatures", re.IGNORECASE
+)
 
 
 def suffix_of(file: File) -> str:
@@ -111,7 +113,8 @@ class FileSearch:
             return [entry]
         if depth > MAX_DEPTH:
             raise UserError(f"{entry} lies over {MAX_DEPTH} folders deep. Look for a link that leads in a circle.")
-        return self._among(entry.iterdir(), depth + 1, named=False)
+        entries: list[File] = list(entry.iterdir())
+        return self._among(entries, depth + 1, named=isinstance(entry, zipfile.Path) and len(entries) == 1)
 
     def _among(self, entries: Iterable[File], depth: int, named: bool) -> list[File]:
         """Data files, else sub-folders' files, else images: what lies beside the data is often a plot or a backup."""
@@ -120,7 +123,7 @@ class FileSearch:
         folders, files = [own for own in seen if own.is_dir()], [own for own in seen if not own.is_dir()]
         images = [own for own in files if suffix_of(own) in IMAGE_FORMATS and not named]
         others = [own for own in files if named or suffix_of(own) not in IMAGE_FORMATS]
-        self._pass("as not data", [own for own in others if not (named or _is_data(own))])
+        self._pass("as no files of states", [own for own in others if not (named or _is_data(own))])
         data = [own for own in others if named or _is_data(own)]
         if data:
             self._pass("as sub-folders beside data files, which a glob can name", folders)
@@ -134,7 +137,7 @@ class FileSearch:
 
 
 def _is_data(file: File) -> bool:
-    if _PROSE.fullmatch(file.stem):
+    if _NO_STATES.fullmatch(file.stem):
         return False
-    is_known = file.suffix.lower() in _SUFFIXES or bool(re.fullmatch(r"\.\d+", file.suffix))
+    is_known = file.suffix.lower() in _SUFFIXES or bool(re.fullmatch(r".*\.\d+|[^.]*\d", file.name))
     return is_known or (isinstance(file, Path) and h5py.is_hdf5(file))

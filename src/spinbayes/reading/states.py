@@ -40,7 +40,7 @@ class States:
     label_names: tuple[str, ...] = ()  # by label, where the files have others than 0 for ordered and 1
     gaps: str = ""  # where values are missing
     has_known_axes: bool = True  # whether more than convention says which axis runs over the states
-    unread_temperatures: str = ""  # an array that seems to hold several
+    varied_setting: str = ""  # in the files or their names, such as beta, if no option names it
     positions: np.ndarray | None = None  # in the files, [state], once some are left out
 
     @classmethod

@@ -5,7 +5,7 @@ import zipfile
 from array import array
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import batched, chain, islice, starmap
 from typing import Literal, NamedTuple
 
@@ -27,7 +27,10 @@ SAMPLED_LINES = 200  # in which the separator and the header are sought
 
 _CELLS_PER_BLOCK = 2**20
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
-_END_COMMENT = re.compile(r"(?<=\d)\s*#(?!N/A)(\s.*|[^\W\d][^,;\t|]*|)$")
+_END_COMMENT = re.compile(
+    r"(?<=\S)\s+#\s[^,;\t]*([,;\t][^,;\t]*)?$|(?<=[\d.]) +#(?!N/A).*$|(?<=\d)\s*#(?!N/A)(\s.*|[^\W\d][^,;\t|]*|)$"
+)
+_WRAPPED = re.compile(r"\s*[\[{(]+([^][{}()]*)[]})]+[,;]?\s*|([^;]*[,\s][^;]*\d);\s*")  # as a list in a program
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Content:
     max_bytes: int
     max_cells: int
     comments: Comments
-    is_numeric: bool  # so that a # after a number starts a comment
+    is_numeric: bool  # so that a # after a number starts a comment, and brackets may enclose a row
 
 
 class Block(NamedTuple):
@@ -119,19 +122,22 @@ def _text(
     """Its lines, their separator, and notes that are complete once the lines have been read."""
     notes: list[str] = []
 
-    def without_end_comment(number: int, text: str) -> tuple[int, str]:
+    def bare(number: int, text: str) -> tuple[int, str]:
+        """Without a comment at its end, or the brackets around it."""
         if "#" in text and (match := _END_COMMENT.search(text)) and not content.comments.marks_line(Line(0, text)):
             notes[:1] = notes[:1] or [f"Skipped comments at the ends of lines, first on line {number}."]
-            return number, text[: match.start()]
-        return number, text
+            text = text[: match.start()]
+        is_wrapped = text.rstrip(" ,").endswith(("]", "}", ")", ";")) and (match := _WRAPPED.fullmatch(text))
+        return number, (match[1] or match[2] or "") if is_wrapped and match else text
 
     lines: Iterator[tuple[int, str]] = enumerate(read_lines(file, dialect.charset, content.max_bytes), 1)
     lines = islice(lines, dialect.skip_lines, None)
-    lines = starmap(without_end_comment, lines) if content.is_numeric else lines
+    lines = starmap(bare, lines) if content.is_numeric else lines
     first = _first(lines, content.comments)
     sample = [text for _, text in first if text.strip() and not content.comments.is_plain_comment(Line(0, text))]
     separator = find_separator(sample, wanted, dialect.decimal)
-    return cut(chain(first, lines), separator, content.comments.marks, file), separator, notes
+    rows = cut(chain(first, lines), separator, content.comments.marks, file)
+    return rows, separator if separator in "".join(sample) else " ", notes
 
 
 def _sheet(file: File, wanted: Collection[str], dialect: Dialect) -> tuple[Iterator[Line], list[str]]:
@@ -141,14 +147,17 @@ def _sheet(file: File, wanted: Collection[str], dialect: Dialect) -> tuple[Itera
     sheets = {name: frame for name, frame in sheets.items() if frame.size}
     chosen = [name for name in sheets if name == dialect.sheet]
     if dialect.sheet is None:
-        tables = [name for name, frame in sheets.items() if len(frame) > 2 and frame.shape[1] > 1]
+        tables = [name for name, frame in sheets.items() if 5 * len(frame) > max(map(len, sheets.values()))]
         named = [name for name, frame in sheets.items() if frame.head(SAMPLED_LINES).isin(wanted).any(axis=None)]
         chosen = named or tables or list(sheets)
     if len(chosen) != 1:
         asked = f"no sheet {dialect.sheet}. {nearest(dialect.sheet, sheets)}" if dialect.sheet else ""
         several = f"the sheets {listed(sheets)}. Say which with data.sheet=NAME." if sheets else "no rows: it is empty"
         raise UserError(f"{file} has {asked or several}")
-    frame = sheets.pop(chosen[0]).fillna("").astype(str).iloc[dialect.skip_lines :]
+    frame = sheets.pop(chosen[0]).fillna("")
+    if dialect.decimal == "comma":  # which is said of the cells that are text
+        frame = frame.map(lambda cell: str(cell).replace(".", ",") if isinstance(cell, float) else cell)
+    frame = frame.astype(str).iloc[dialect.skip_lines :]
     cells = frame.loc[:, (frame != "").any().cummax()]  # a table need not start in column A
     lines = (Line(row + 1, GAP.join(own)) for row, *own in cells.itertuples() if any(map(str.strip, own)))
     return lines, [f"Read the sheet {chosen[0]}, and not {listed(sheets)}."] if sheets else []
@@ -160,8 +169,10 @@ def _from_parquet(file: File, content: Content) -> Table:
     def flat(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
         """A column of lists becomes a column for each place in them."""
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            if not hasattr(column, "value_lengths"):
+            if not pa.types.is_nested(column.type):
                 yield name, column
+            elif not hasattr(column, "value_lengths") or pa.types.is_nested(column.type.value_type):
+                yield name, pa.repeat("(nested values)", len(column))
             elif len(lengths := column.value_lengths().unique()) > 1:
                 raise UserError(f"{file}: the lists in the column {name} differ in their lengths")
             else:
@@ -205,13 +216,16 @@ class _Assembly:
     def __init__(
         self, source: str, content: Content, lines: Iterator[Line], wanted: Collection[str], header: bool | None
     ) -> None:
-        self.source, self.content = source, content
         first = _first(lines, content.comments)
+        if any(line.width == 1 and re.fullmatch(r"\.+#[.#]*", line.text) for line in first):  # states drawn with #
+            content = replace(content, comments=Comments(()))
+        self.source, self.content = source, content
         self.head: Head = HeadSearch(first, wanted, content.comments, header, source).head()
         self.lines = chain(first[self.head.n_lines :], lines)
         self.titles = [line for line in first[: self.head.n_lines] if line is not self.head.header]
         self.comments: list[Line] = []
         self.repeats: list[Line] = []
+        self.marked: list[Line] = []
         self.numbers = array("q")
         self.names, width = self.head.names, self.head.width
         self.width = max((k + 1 for k, name in enumerate(self.names) if name), default=width)
@@ -235,9 +249,10 @@ class _Assembly:
         if self.titles:
             above = "header" if self.head.header and self.titles[-1].number < self.head.header.number else "rows"
             table.notes.append(f"Skipped above the {above}: {listed((line.shown for line in self.titles), 3)}.")
-        for kind, lines in {"comments": self.comments, "the header again": self.repeats}.items():
+        noted = {"Skipped as comments": self.comments, "Skipped as the header again": self.repeats}
+        for kind, lines in (noted | {"Read as rows, though they start like comments": self.marked}).items():
             if lines:
-                table.notes.append(f"Skipped as {kind}: line {listed(line.number for line in lines)}.")
+                table.notes.append(f"{kind}: line {listed(line.number for line in lines)}.")
         return table
 
     def _block(self, rows: tuple[str, ...]) -> Block:
@@ -247,12 +262,11 @@ class _Assembly:
         """Each with as many cells as the table is wide."""
         header, width = self.head.header, self.width
         # A header of numbers alone could be a row too.
-        is_telling = header and (width > 3 or not all(map(is_number, header.cells)))
-        again = (header.text, header.text.lstrip("#%!/ " + GAP)) if header and is_telling else ()
+        again = header.text if header and (width > 3 or not all(map(is_number, header.cells))) else None
         for line in self.lines:
             n_cells = line.width
             fits = n_cells == width or line.filled_width <= width < n_cells
-            if line.text in again:
+            if line.text == again:
                 self.repeats.append(line)
             elif self.content.comments.marks_line(line) and not (fits and self._is_marked_row(line)):
                 self.comments.append(line)
@@ -276,6 +290,7 @@ class _Assembly:
             raise UserError(
                 f"{self.source}, line {line.number} may be a comment, or the row {first}. Delete the line or its mark."
             )
+        self.marked += [Line(line.number, "")] * self.head.has_text_first
         return self.head.has_text_first
 
     def _check(self, table: Table) -> None:

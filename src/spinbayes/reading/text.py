@@ -24,6 +24,7 @@ GAP = "\0"  # between cells, since no text holds it
 SEPARATORS = "\t;,| "  # a space stands for any white space
 
 _BYTES_PER_BLOCK = 2**22
+_UNCUT = re.compile(r"[;,|\t]|^\S{1,4} \S{1,4} \S|^[+-]?\d+ +[+-]?\d+$")  # what looks like several cells
 _QUOTED_LABEL = re.compile(r'"([^"]*)"(.)')
 _plain = lru_cache(maxsize=256)(plain)  # spins repeat a few words
 
@@ -95,23 +96,29 @@ def _require_room(file: File, max_bytes: int) -> None:
 
 
 def find_separator(lines: list[str], wanted: Collection[str], decimal: str | None) -> str:
-    """The one that cuts out a `wanted` name, else cuts the most lines alike, else gives the cleanest cells."""
+    """The one that cuts out a `wanted` name, else leaves single cells and cuts the most lines alike."""
     if decimal == "comma" and all(is_number(line.strip()) for line in lines[1:]):
         return "\t"  # a single column
 
-    def merit(separator: str) -> tuple[bool, bool, int, float, float]:
+    def merit(separator: str) -> tuple[float, ...]:
         rows = list(cut(enumerate(lines), separator, ("",), ""))
+        body = rows[min(5, len(rows) // 4) :]  # a title has no say
         # Lines may differ in their trailing separators, or in how many last cells are empty.
-        widths = Counter(row.width for row in rows) | Counter(row.filled_width for row in rows)
+        widths = Counter(row.width for row in body) | Counter(row.filled_width for row in body)
         n_alike, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
-        cells = Counter(cell for row in rows for cell in row.cells)
-        has_name = any(cell in wanted and not is_number(cell) for cell in cells)
-        n_numbers = sum(count for cell, count in cells.items() if is_number(cell))
-        n_uncut = sum(count for cell, count in cells.items() if re.search("[;,|]", cell) and not is_number(cell))
-        return has_name, width > 1, n_alike, -n_uncut / (cells.total() or 1), n_numbers / (cells.total() or 1)
+        cut_out = (row.text.split(GAP, EXAMINED_COLUMNS)[:EXAMINED_COLUMNS] for row in body)
+        cells = Counter(map(str.strip, chain.from_iterable(cut_out)))
+        numbers = Counter({cell: count for cell, count in cells.items() if is_number(cell)})
+        others, total = cells - numbers, cells.total() or 1
+        uncut = sum(count for cell, count in others.items() if _UNCUT.search(cell)) / total
+        has_name = any(cell in wanted and not is_number(cell) for row in rows if wanted for cell in row.cells)
+        return has_name, width > 1, uncut < 0.4, n_alike, -uncut, numbers.total() / total
 
     text = "".join(lines)
-    return max((own for own in SEPARATORS if own == "\t" or own in text or (own == " " and "\t" in text)), key=merit)
+    return max(
+        (own for own in SEPARATORS if own == "\t" or own in text or (own == " " and re.search("[\t\xa0]", text))),
+        key=merit,
+    )
 
 
 def cut(lines: Iterable[tuple[int, str]], separator: str, marks: tuple[str, ...], source: object) -> Iterator[Line]:
@@ -123,7 +130,7 @@ def cut(lines: Iterable[tuple[int, str]], separator: str, marks: tuple[str, ...]
         if (label := _QUOTED_LABEL.match(text)) and label[2] == separator and text.count('"') == 2:
             text = label[1] + GAP + _unquoted(text[label.end() :], separator)  # as R writes; csv takes twice as long
         elif '"' in text:
-            rest = () if text.lstrip().startswith(marks) else (f"{line}\n" for _, line in lines)
+            rest = () if text.lstrip().startswith(marks) else _continuation(lines)
             first = re.sub(r"\s", " ", text) if separator == " " else text
             try:
                 reader = csv.reader(chain([f"{first}\n"], rest), delimiter=separator, skipinitialspace=True)
@@ -134,6 +141,12 @@ def cut(lines: Iterable[tuple[int, str]], separator: str, marks: tuple[str, ...]
             text = _unquoted(text, separator)
         if text.strip(GAP + " \t\xa0"):
             yield Line(number, text)
+
+
+def _continuation(lines: Iterator[tuple[int, str]]) -> Iterator[str]:
+    for _, line in lines:
+        yield f"{line}\n"
+    raise csv.Error("a quote is never closed")
 
 
 def _unquoted(text: str, separator: str) -> str:

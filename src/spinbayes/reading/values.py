@@ -1,6 +1,7 @@
 """The labels, temperatures, energies, control values and counts that go with the states."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -18,16 +19,21 @@ from spinbayes.reading.layout import Layout
 from spinbayes.reading.names import value_in_path
 from spinbayes.reading.sources import MAX_UNPACKED_BYTES, File
 from spinbayes.reading.tables import Content, Table, read_table
-from spinbayes.reading.words import listed, option
+from spinbayes.reading.words import is_number, listed, option, plain
 
-NUMBERS = Content(MAX_UNPACKED_BYTES, MAX_UNPACKED_BYTES // 2, Comments(("#", "%", "//", "!")), is_numeric=True)
+NUMBERS = Content(
+    MAX_UNPACKED_BYTES, MAX_UNPACKED_BYTES // 2, Comments(("#", "%", "//", "!"), has_units=True), is_numeric=True
+)
 # Names that say what a column is, even where its values could be spins.
 TELLING = {
     "labels": re.compile(r"labels?|phases?|class|target|y", re.IGNORECASE),
     "temperatures": re.compile(r"T|temps?|temperatures?", re.IGNORECASE),
     "energies": re.compile(r"E|energy|energies", re.IGNORECASE),
-    "counts": re.compile(r"counts?|(num_)?occurrences|freq(uency)?|multiplicity|shots", re.IGNORECASE),
+    "counts": re.compile(
+        r"counts?|(n_|num_)?occurrences|freq(uency)?|multiplicity|shots|hist|weights?|probabilit(y|ies)", re.IGNORECASE
+    ),
 }
+_WHOLE_STATE = re.compile(r"[01][01 ]+[01]|[+-]{3,}")
 
 
 def is_numeric(array: Any) -> bool:
@@ -41,7 +47,7 @@ def array_values(arrays: Arrays, name: str, kind: str, where: object) -> np.ndar
     values = np.asarray(array[()])
     values = values.T if arrays.is_reversed else values
     if is_numeric(values):
-        return values.astype(float)
+        return _from_one_hot(values.astype(float)) if kind == "labels" else values.astype(float)
     if kind != "labels" or values.dtype.kind not in "SUO":
         raise UserError(f"{where}: {name} holds {values.dtype}, not numbers")
     return _levels(
@@ -72,87 +78,113 @@ def column_values(table: Table, positions: list[int], kind: str, layout: Layout)
 
 
 def without_row_labels(table: Table, used: list[int]) -> None:
-    """Leaves out a first column that only numbers or names the rows."""
+    """Leaves out a first column that only numbers or names the rows, and empty ones in front."""
     while len(table.names) > 1 and (first := min(table.names)) not in used:
-        if not table.has_no_name(first) and table.blocks[0].words[table.blocks[0].codes[0, first]].strip()[:1] not in (
-            "0",
-            "1",
-        ):
+        words, codes = table.blocks[0]
+        if not table.has_no_name(first) and words[codes[0, first]].strip(" +")[:1] not in ("0", "1", ""):
             return
-        words = pd.Index(table.column(first))
-        numbers = pd.to_numeric(words, errors="coerce").to_numpy(float)
+        cells = pd.Index(table.column(first))
+        numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
         is_step = np.diff(numbers) == 1
+        are_labels = not (numbers % 1 > 0).any() and (cells.is_unique or is_step.mean() > 0.7)
         if len(table) > 2 and numbers[0] in (0, 1) and is_step.all():
             table.leave_out(first, "numbers the rows, and was left out")
-        elif table.has_no_name(first) and not (numbers % 1 > 0).any() and (words.is_unique or is_step.mean() > 0.7):
+        elif not table.has_header and not any(map(str.strip, cells)):
+            table.leave_out(first, "is empty, and was left out")
+        elif table.has_no_name(first) and are_labels and not holds_whole_states(table, first):
             table.leave_out(first, "has no name, so it was left out as the rows' labels")
         else:
             return
 
 
-def read_values(file: File, kind: str, layout: Layout) -> tuple[np.ndarray, list[str]]:
-    """From a file of their own, with notes on it."""
+def holds_whole_states(table: Table, position: int) -> bool:
+    """Whether each cell is a string of spins, such as 0110 or +--+."""
+    words, codes = table.blocks[0]
+    first = [word.strip() for word in words[codes[:50, position]]]
+    return len(set(map(len, first))) == 1 and all(map(_WHOLE_STATE.fullmatch, first))
+
+
+def read_values(file: File, kind: str, layout: Layout, files: Sequence[File] = ()) -> tuple[np.ndarray, list[str]]:
+    """From a file of their own, with notes on it. A column with the names of the states' `files` gives their order."""
     with open_arrays(file) as arrays:
         if arrays:
             name = _one_of(list(arrays.by_name), kind, file, "array")
             unused = [own for own in arrays.by_name if own != name]
             return array_values(arrays, name, kind, file), [f"Not used: {listed(unused)}."] * bool(unused)
     table = read_table(file, (), replace(layout, sheet=None, header=None, skip_lines=0), NUMBERS)
+    order = _order_of_files(table, files)
     if table.has_header:
         without_row_labels(table, [])
-    positions = list(table.names)
-    if (
-        table.has_header
-        and len(positions) > 1
-        and (kind != "labels" or len(positions) > 2 or _told(table.names.values(), kind))
-    ):
-        name = _one_of(list(table.names.values()), kind, file, "column")
-        table.notes.append(f"Not used: {listed(own for own in table.names.values() if own != name)}.")
-        positions = [position for position in positions if table.names[position] == name]
-    if (
-        kind == "labels"
-        and len(positions) == 1
-        and all(map(re.compile("[01]{2,}").fullmatch, words := table.column(positions[0])))
-    ):
-        return np.array(list("".join(words)), float), table.notes
-    if len(positions) == 2 < len(table) and kind != "labels":
+    return _values_of_table(table, kind, layout)[order], table.notes
+
+
+def _order_of_files(table: Table, files: Sequence[File]) -> np.ndarray | slice:
+    """Its rows in the order of the files, if its first column names those. That column is then left out."""
+    if len(files) < 2 or len(table.names) < 2:
+        return slice(None)
+    first = min(table.names)
+    keys = [PurePath(plain(word)).name for word in table.column(first)]
+    for names in ([file.name for file in files], [file.stem for file in files]):
+        if sum(name in keys[:100] and not is_number(name) for name in names[:100]):
+            if sorted(keys) != sorted(set(names)) or len(keys) != len(names):
+                raise UserError(
+                    f"{table.source} should name each file once, unlike {listed(set(keys) ^ set(names) or keys)}"
+                )
+            table.leave_out(first, "names the files, and its rows were matched to them")
+            return pd.Index(keys).get_indexer(names)
+    return slice(None)
+
+
+def _values_of_table(table: Table, kind: str, layout: Layout) -> np.ndarray:
+    positions, names = list(table.names), list(table.names.values())
+    if kind == "labels" and len(positions) == 2 < len(table) and not _told(names, kind):
+        hot = _from_one_hot(column_values(table, positions, kind, layout))
+        is_named = table.has_header and hot.ndim == 1
+        return np.array(list(map(level_of, names)), object)[hot.astype(int)] if is_named else hot
+    if table.has_header and len(positions) > 1 and not all(map(is_number, names)):
+        name = _one_of(names, kind, table.source, "column")
+        table.notes.append(f"Not used: {listed(own for own in names if own != name)}.")
+        positions = [positions[names.index(name)]]
+    if kind == "labels" and len(positions) == 1 and holds_whole_states(table, positions[0]):
+        return _levels(np.array(list("".join(table.column(positions[0])).replace(" ", "")), object), ())
+    if len(positions) == 2 < len(table):
         raise UserError(
-            f"{file} has two columns, and should be one column or one line of numbers. If its commas are decimal "
-            "marks, set data.decimal=comma."
+            f"{table.source} has two columns, and should be one column or one line of numbers. If its commas are "
+            "decimal marks, set data.decimal=comma."
         )
-    return column_values(table, positions, kind, layout), table.notes
+    return column_values(table, positions, kind, layout)
 
 
 def _told(names: Any, kind: str) -> list[str]:
     return [name for name in names if kind in TELLING and TELLING[kind].fullmatch(name)]
 
 
-def _one_of(names: list[str], kind: str, file: File, what: str) -> str:
+def _one_of(names: list[str], kind: str, file: object, what: str) -> str:
     found = names if len(names) == 1 else _told(names, kind)
     if len(found) != 1:
         raise UserError(f"data.{kind}={file} should hold one {what}, and holds {listed(names) or 'none'}")
     return found[0]
 
 
-def outside_values(file: File, dataset: str, kind: str, layout: Layout) -> tuple[np.ndarray, list[str]] | None:
-    """Those that are not in the states' `file`: in another, or in its name or its folder's."""
+def outside_values(file: File, source: str, kind: str, layout: Layout) -> tuple[np.ndarray, list[str]] | None:
+    """Those that are not in the states' `file`: in another, or in the path of their `source`."""
     name = layout.sources[kind]
     folder: Any = file.parent
-    for other in (Path(name).expanduser(), folder / name):
-        if other.is_file():
-            values, notes = read_values(other, kind, layout)
-            return values, [f"{other.name}: {note}" for note in notes]
+    if (other := Path(name) if Path(name).is_absolute() else folder / name).is_file():
+        values, notes = read_values(other, kind, layout)
+        return values, [f"{other.name}: {note}" for note in notes]
     if kind == "labels" and name == "folder":
         return np.array([level_of(PurePath(str(file)).parent.name)], object), []
-    if kind in ("temperatures", "control") and (value := value_in_path(f"{file}/{dataset}", name)) is not None:
+    if kind in ("temperatures", "control") and (value := value_in_path(source, name)) is not None:
         return np.array([value]), []
     return None
 
 
-def from_one_hot(labels: np.ndarray) -> np.ndarray:
-    """[state, 2] → [state]. Anything else stays as it is."""
-    if labels.ndim == 2 and labels.shape[1] == 2 and ((labels == (0, 1)).all(1) | (labels == (1, 0)).all(1)).all():
-        return labels[:, 1]
+def _from_one_hot(labels: np.ndarray) -> np.ndarray:
+    """[state, 2] or [2, state] → [state]. Anything else stays as it is."""
+    for rows in (labels, labels.T):
+        if rows.shape[1:] == (2,) and len(rows) > 2 and ((rows == (0, 1)).all(1) | (rows == (1, 0)).all(1)).all():
+            return rows[:, 1]
     return labels
 
 

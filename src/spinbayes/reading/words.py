@@ -8,6 +8,13 @@ from collections.abc import Iterable
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?")
 
+# Down, then up. Files that each have one of these pairs can be joined.
+PAIRS: tuple[tuple[float | str, float | str], ...] = (
+    *((0.0, 1.0), (-1.0, 1.0), ("no", "yes"), ("n", "y"), ("f", "t"), ("nay", "yea")),
+    *(("-", "+"), ("down", "up"), ("d", "u"), ("↓", "↑"), ("off", "on"), (".", "#")),
+)
+KNOWN_WORDS = {"ordered", "disordered", *(word for pair in PAIRS for word in pair if isinstance(word, str))}
+
 _NUMBER = re.compile(r"[+−-]?[.,]?\d([\d.,'’]|\s\d{3})*([eEdD][+−-]?\d+)?|(?i:true|false)")
 
 
@@ -27,8 +34,9 @@ def is_positional(name: str) -> bool:
 
 
 def natural_order(name: object) -> list[float | str]:
-    """A key that sorts 2 before 10."""
-    return [float(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+\.?\d*)", str(name)))]
+    """A key that sorts 2 before 10, and h=-1 before h=0."""
+    parts = re.split(r"((?<==)-?\d+\.?\d*(?:[eE][+-]\d+)?|\d+\.?\d*)", str(name))
+    return [float(part) if k % 2 else part for k, part in enumerate(parts)]
 
 
 def listed(items: Iterable[object], most: int = 8, width: int = 40) -> str:

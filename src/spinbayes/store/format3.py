@@ -12,5 +12,5 @@ def migrate_config(config: Node, problem: Problem) -> None:
     data = config["data"]
     if data.get("_option_") == "files" and "redundant" not in data:
         data["redundant"] = "keep"
-        if data.get("labels") is not None:
+        if problem.task == "phases":
             data["ordered_label"] = 0

@@ -34,11 +34,10 @@ def audit_groups(
             magnetisations.append(m)
             temperatures.append(np.full(len(m), temperature))
         exact = None if group.is_mixed else _exact_energy(lattice, coupling, spins.shape[-1], temperature)
-        walls = audit.wall_length(spins) if group.is_mixed else None
         per_site = None if energy is None else energy / spins[0].size
-        findings.append(audit.examine(audit.Series(temperature, m, per_site, exact, walls)))
+        findings.append(audit.examine(audit.Series(temperature, m, per_site, exact, spins, group.is_mixed)))
 
-    if labels:
+    if labels and label_advice:
         known = np.concatenate(temperatures) if findings[0].temperature > 0 else None
         if audit.labels_look_reversed(np.concatenate(labels), np.concatenate(magnetisations), known):
             warnings.append(f"The labels in the files look reversed: here 0 means ordered. {label_advice}")

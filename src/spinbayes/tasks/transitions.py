@@ -225,7 +225,7 @@ def find_transition(
         windows = checked_windows(ordered_below, disordered_above)
         require_scan(snapshots)
         if snapshots.labels and not largest.label_names:
-            require_labels_in_order(largest)
+            require_labels_in_order(largest, largest.values["labels"])
         if not windows and not snapshots.labels:
             windows = _outer_quarters(largest.values["temperatures"])
             notes.append(
@@ -235,7 +235,7 @@ def find_transition(
         method = _train(largest, rows_by_phase(largest, windows), steps, seed)
     measure = order_parameters(method, draws or preset("experiment/critical_point", "study")["draws"], seed)
     transition = Transition.of_snapshots(snapshots, measure, np.random.default_rng(seed))
-    _, faults = audit_groups(groups_of(largest), snapshots.lattice, snapshots.coupling, "Swap them.")
+    _, faults = audit_groups(groups_of(largest), snapshots.lattice, snapshots.coupling, "")
     transition.notes = notes + [as_arguments(note) for note in transition.notes]
     transition.warnings[:0] = method.convergence_warnings() + faults
     transition.warnings = list(map(as_arguments, transition.warnings))
