@@ -28,6 +28,7 @@ benchmark: $(READY) .venv-peers/.ready
 	$(BIN)/python benchmarks/couplings.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/reading.py
 	$(BORROW) mcising==1.1.0  # last, because compiling it needs Rust
 	PYTHONPATH=.venv-peers/borrowing $(BIN)/python benchmarks/sampler.py
 

@@ -122,6 +122,21 @@ def test_reversed_labels_are_refused_before_training(lattices, labels, staggered
     assert not Files("s.npz", "phases", labels="y", evaluating=True, encoding=data.encoding).split("test").targets.any()
 
 
+def test_inverse_temperatures_are_not_taken_for_temperatures(lattices):
+    np.savez("s.npz", X=lattices, y=PHASES, beta=np.where(PHASES, 1 / 3.5, 1 / 1.5))
+    for options in ({"labels": "y"}, {"ordered_below": 0.4, "disordered_above": 0.5}):
+        assert "1/T" in refusal("s.npz", "phases", temperatures="beta", **options)
+
+
+@pytest.mark.parametrize("size", [4, 6, 10, 16])
+def test_equilibrium_states_are_not_called_striped(size):
+    found = simulate(size, np.linspace(1, 3.5, 11), 1_000)
+    np.savez("s.npz", X=found.spins[size], T=found.temperatures[size], y=found.temperatures[size] > 2.3)
+    for known in ({"temperatures": "T"}, {}):
+        findings, _ = audit_groups(Files("s.npz", "phases", labels="y", **known).groups(), None, None, "")
+        assert not any(row.striped for row in findings)
+
+
 @pytest.mark.parametrize("known", [{"temperatures": "T"}, {}])
 def test_the_audit_finds_stripes_with_a_temperature_for_each_state_or_with_none(known):
     generator = np.random.default_rng(0)
@@ -146,6 +161,7 @@ def test_the_audit_finds_stripes_with_a_temperature_for_each_state_or_with_none(
         (lambda energies, size: 2 * energies, "be doubled"),
         (lambda energies, size: -energies, "be of the wrong sign"),
         (lambda energies, size: -energies / size**2, "per site and of the wrong sign"),
+        (lambda energies, size: energies.reshape(9, -1).mean(axis=1).repeat(1_000), "averages"),
         (lambda energies, size: np.random.default_rng(0).permutation(energies), "wrong order"),
     ],
 )

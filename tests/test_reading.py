@@ -84,6 +84,9 @@ LIKE_CLEAN = {
     "comments after rows": (CSV.replace("\n", "  # checked\n").replace("  # checked", "", 1), []),
     "R's write.table": (CLEAN.rename(index=lambda k: str(k + 1)).to_csv(sep=" ", quoting=2).removeprefix('"" '), []),
     "Fortran": (CLEAN.to_csv(index=False, sep=" ", float_format="%.6e").replace("e", "D"), []),
+    "a separator after each row": (CSV.replace("\n", ",\n").replace(",\n", "\n", 1), []),
+    "lists": ("s0, s1, s2, s3, s4, s5, E\n" + "\n".join(map(str, CLEAN.astype(object).to_numpy().tolist())), []),
+    "settings as wide as the table": (f"seed,1,sweeps,20,L,6,ok\n{CSV}", []),
     "a line of sizes": (f"200 6\n{CSV}", []),
 }
 
@@ -249,6 +252,103 @@ def test_shapes_that_a_flat_file_leaves_open():
     assert first_advice(refusal(blocks)) == {"shape": [5, 8]}
     assert_reads(STATES[:, :5], blocks, shape=[5, 8])
     assert "three dimensions yet" in refusal(path, "phases", shape=[4, 4, 4])
+
+
+@pytest.mark.parametrize("first", ["+--+--", "------"])
+def test_a_first_state_unlike_the_rest_is_no_header(first):
+    assert len(read_snapshots(saved("\n".join([first, *["++++++"] * 20])))) == 21
+
+
+def test_a_valid_first_row_of_a_table_is_kept_and_its_columns_stay_in_place():
+    frame = pd.DataFrame({"a": np.linspace(0, 1, 40), "y": np.arange(40) * 2.5, "c": np.arange(40) % 3 / 2})
+    trailing = frame.to_csv(index=False).replace("\n", ",\n").replace(",\n", "\n", 1)
+    assert Table(saved(trailing), "y").targets.tolist() == frame.y.tolist()
+    assert len(Table(saved("a,y\nzebra,horse\n" + "cat,dog\nant,bee\n" * 20), "y").inputs) == 41
+
+
+LINES = [" ".join(map(str, row)) for row in STATES.reshape(-1, 8)]
+SHIFTED = CLEAN.iloc[:, :6].to_csv().removeprefix(",").replace("\n", ",\n", 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (
+            "\n\n".join("\n".join(LINES[k : min(k + 8, 51)]) for k in range(0, 51, 8)),
+            {},
+            "line 55: this block has 3 rows",
+        ),
+        (CSV, {"spins": "Q*"}, "matches no column"),
+        (CLEAN.assign(E="-1.580").to_csv(sep=";"), {"energies": "E"}, "data.decimal"),
+        (SHIFTED, {}, "shifted by one"),
+        ("[1 -1 1\n-1 1 1]\n" * 30, {}, "Remove the marks"),
+        ('"Run 7\n' + "1 -1 1\n" * 30, {}, "never closed"),
+        ("010110 48\n110100 7\n000001 19\n", {}, "data.counts=column1"),
+    ],
+)
+def test_doubtful_tables_are_refused(content, options, message):
+    assert message in refusal(saved(content), **options)
+
+
+def test_labels_in_a_table_of_their_own_are_matched_by_name():
+    pictures(Path("runs"), STATES[:12])
+    phases = pd.Series(np.arange(12) // 6, [f"state{k}.png" for k in range(12)], name="label")
+    saved(phases.sort_index().rename_axis("file").to_csv(), "runs/phases.csv")
+    assert only(read_snapshots("runs", labels="phases.csv").labels).tolist() == phases.tolist()
+    saved(pd.get_dummies(phases.map({0: "ordered", 1: "disordered"})).to_csv(index=False), "hot.csv")
+    assert only(read_snapshots("runs/*.png", labels="hot.csv").labels).tolist() == phases.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "options"),
+    [
+        ("v5.mat", STATES[:64], {}),
+        ("s.npz", STATES[:64].transpose(1, 2, 0), {}),
+        ("s.npz", STATES[:8].reshape(64, 8), {}),
+        ("v73.mat", STATES[:64].reshape(4, 16, 8, 8).T, {"temperatures": "T"}),
+    ],
+)
+def test_a_size_never_scrambles_as_many_states_as_sites(name, array, options):
+    ARRAY_WRITERS[name](Path(name), {"x": array, "T": SCAN})
+    assert_reads(STATES[: array.size // 64], name, size=8, **options)
+
+
+def test_values_that_do_not_go_with_each_state_are_not_spread_over_them():
+    np.savez("scan.npz", x=LATTICES, T=SCAN, mean=SCAN - 4, grid=np.linspace(1, 3, 8))
+    assert "4 energies for 200 states" in refusal("scan.npz", temperatures="T", energies="mean")
+    assert "8 temperatures for 200 states" in refusal(
+        saved(STATES, "s.npy"), temperatures=saved(SCAN.repeat(2), "T.npy")
+    )
+    np.savez("runs.npz", **{f"run{k}": own[:4] for k, own in enumerate(LATTICES)}, T=SCAN)
+    assert (
+        only(read_snapshots("runs.npz", spins="run*", temperatures="T").temperatures).tolist()
+        == SCAN.repeat(4).tolist()
+    )
+
+
+def test_snapshots_at_several_settings_are_not_pooled():
+    for number, half in enumerate(np.split(SPINS, 2)):
+        saved(half, f"named/beta=0.{number + 3}.npy")
+        Path("stored").mkdir(exist_ok=True)
+        np.savez(f"stored/{number}.npz", x=half, T=number + 2.0)
+    assert "beta differs" in refusal("named")
+    assert "T differs" in refusal("stored")
+    assert len(Files("stored", "snapshots", ignore=["T"], test_share=0).split("train")) == 200
+
+
+def test_what_a_binary_file_hides():
+    with Path("twice.npy").open("wb") as file:
+        np.save(file, SPINS), np.save(file, SPINS)
+    assert "goes on after its array" in refusal("twice.npy")
+    np.save("fill.npy", np.where(np.eye(200, 6), -99.9, SPINS).astype("f4"))
+    assert only(read_snapshots("fill.npy", na_values=[-99.9]).spins).mask.sum() == 6
+    assert_reads(3 * (SPINS > 0), saved(3 * (SPINS > 0), "potts.npy"), q=4)
+    np.save("record.npy", np.rec.fromarrays([SPINS, ENERGIES], [("sample", "i1", 6), ("energy", "f8")]))
+    assert_reads(SPINS, "record.npy", energies="energy")
+    with h5py.File("s.h5", "w") as file:
+        file["T"], file["a/x"], file["a/T"], file["out"] = 9.0, SPINS, 2.0, h5py.ExternalLink("other.h5", "x")
+        file["b/x"], file["b/T"] = h5py.SoftLink("/a/x"), file["a/T"]
+    assert re.search(r"(?s)at T = 2\n.*outward link", repr(read_snapshots("s.h5", spins="b/x", temperatures="T")))
 
 
 def test_a_file_for_each_lattice():

@@ -88,6 +88,8 @@ def without_row_labels(table: Table, used: list[int]) -> None:
         is_step = np.diff(numbers) == 1
         are_labels = not (numbers % 1 > 0).any() and (cells.is_unique or is_step.mean() > 0.7)
         if len(table) > 2 and numbers[0] in (0, 1) and is_step.all():
+            if not table.has_no_name(first) and table.has_no_name(max(table.names)):  # R's table, in a spreadsheet
+                raise UserError(f"{table.source} has no name for its last column. The header may be shifted by one.")
             table.leave_out(first, "numbers the rows, and was left out")
         elif not table.has_header and not any(map(str.strip, cells)):
             table.leave_out(first, "is empty, and was left out")
