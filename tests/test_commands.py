@@ -161,7 +161,7 @@ def test_evaluation_takes_other_data_and_draw_counts(commands):
         ("config.yaml", b"_option_: lenet5", b"_target_: os.mkdir\n  path: sprung", "trust="),
         ("config.yaml", b"root: null", b"root: ${oc.env:HOME}", "interpolation"),
         ("config.yaml", b"root: null", b"root: !!python/object/apply:os.mkdir [sprung]", "damaged"),
-        ("run.json", b'"format": 3', b'"format": 99', "Upgrade"),
+        ("run.json", b'"format": 4', b'"format": 99', "Upgrade"),
         ("run.json", b"}", b"", "damaged"),
         ("checkpoints/last.ckpt", b"\0\0\0\0\0\0\0\0", b"\1\0\0\0\0\0\0\0", "damaged"),
     ],

@@ -98,7 +98,7 @@ def test_columns_are_matched_by_name_in_training_and_in_evaluating(commands, cap
     saved(frame[:100].to_csv(index=False), "runs/a.csv")
     other = saved(frame.iloc[100:200, [0, 2, 4, 1, 3, 5, 6]].to_csv(index=False), "runs/b.csv")
     run = commands.train("data=files data.path=runs data.energies=E")
-    assert capsys.readouterr().out.startswith("Read 200 snapshots of 6 spins, with energies from runs.")
+    assert capsys.readouterr().out.startswith("Read runs: 200 snapshots of 6 spins, with energies.")
     assert "Columns were matched by their names" in (run / "report.html").read_text("utf-8")
     again = commands.evaluate(run, f"data=files data.path={other} data.energies=E")
     assert min(commands.metrics(own)["test/r2"] for own in (run, again)) > 0.99

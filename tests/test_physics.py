@@ -143,9 +143,10 @@ def test_scaling_refuses_temperatures_on_one_side():
 def test_audit_finds_planted_faults_and_no_others():
     generator = np.random.default_rng(0)
     m, energy = 0.95 + 0.01 * generator.normal(size=2_000), generator.normal(-1.8, 0.03, 2_000)
-    assert audit.faults([audit.examine(audit.Series(1.8, m, energy, -1.8))]) == []
+    rough = generator.choice([-1, 1], (2_000, 16, 16))  # so that only |m| can show the stripes
+    assert audit.faults([audit.examine(audit.Series(1.8, m, energy, -1.8, rough))]) == []
     m[:20] = 0.1
-    found = audit.faults([audit.examine(audit.Series(1.8, m, np.repeat(energy[:500], 4) + 0.02, -1.8))])
+    found = audit.faults([audit.examine(audit.Series(1.8, m, np.repeat(energy[:500], 4) + 0.02, -1.8, rough))])
     assert [
         word in text for word, text in zip(["20 at T = 1.8", "correlated", "not the exact"], found, strict=True)
     ] == [True] * 3

@@ -79,7 +79,7 @@ class Files(Data):
         self.collections, notes = read_collections(path, layout)
         if trained and self.collections[-1].n_spins == trained.sites.count:
             self.collections[-1] = aligned_by_name(self.collections[-1], trained.names, path, "the run", notes)
-        self.notes = [f"Read {headline(self.collections)} from {path}.", *dict.fromkeys(notes)]
+        self.notes = [f"Read {path}: {headline(self.collections)}.", *dict.fromkeys(notes)]
 
     @cached_property
     def _whole(self) -> States:

@@ -217,7 +217,7 @@ class HeadSearch:
                 return []
             if GAP not in text and self.width > 1:
                 text = re.sub(r"[\s,;]+", GAP, text.strip())
-        return [plain(cell).strip('"') for cell in text.split(GAP)]
+        return [plain(cell.strip().strip('"')) for cell in text.split(GAP)]
 
     def _are_names(self, line: Line, names: list[str]) -> bool:
         rows, filled = self._below(line), [name for name in names if name]
