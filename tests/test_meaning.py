@@ -104,6 +104,14 @@ def test_columns_are_matched_by_name_in_training_and_in_evaluating(commands, cap
     assert min(commands.metrics(own)["test/r2"] for own in (run, again)) > 0.99
 
 
+def test_other_files_are_evaluated_with_the_runs_own_up():
+    path = saved(pd.DataFrame(np.where(SPINS > 0, "active", "silent"), columns=NAMES).to_csv())
+    trained = Files(path, "snapshots", up="active")
+    np.testing.assert_array_equal(
+        Files(path, "snapshots", evaluating=True, encoding=trained.encoding).split("test").inputs, SPINS
+    )
+
+
 @pytest.mark.parametrize("end", [0, 64])
 def test_a_label_among_the_spins_is_named(lattices, end):
     path = saved(np.insert(lattices.reshape(200, 64) > 0, end, PHASES, axis=1))

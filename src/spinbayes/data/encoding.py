@@ -96,13 +96,13 @@ class Numbers(Encoding):
 
 
 class Spins(Encoding):
-    """Spins as ±1, 0/1, booleans or the files' own `values`. Lattices may have any size, if the network allows it."""
+    """Spins as ±1, 0/1, booleans or the files' own numbers. Lattices may have any size, if the network allows it."""
 
     kind: Literal["spins"] = "spins"
     any_size: bool = False
     names: tuple[str, ...] = ()  # of every spin, by which columns are matched
     constant: dict[NonNegativeInt, Literal[-1, 1]] = {}  # spins that the network does not take
-    values: tuple[float, float] | None = None  # down and up
+    values: tuple[float | str, float | str] | None = None  # down and up
 
     @model_validator(mode="after")
     def _fits_its_shape(self) -> Self:
@@ -125,10 +125,10 @@ class Spins(Encoding):
             spins = with_shape(spins, (1, *spins.shape[-2:]))
         else:
             spins = with_shape(spins, (self.sites.count,) if self.constant else self.shape)
+        numbers = as_array(spins, "spins")
         for down, up in filter(None, [self.values, (-1, 1), (0, 1)]):
-            numbers = spins if spins.is_floating_point() or (down, up) == (0, 1) else spins.int()
             if ((is_up := numbers == up) | (numbers == down)).all():
-                return torch.from_numpy(self.sites.fitted((2 * is_up.to(torch.int8) - 1).cpu().numpy()))
+                return torch.from_numpy(self.sites.fitted(2 * is_up.view(np.int8) - 1))
         raise UserError(f"expected spins of ±1 or of 0 and 1, and got values from {spins.min():g} to {spins.max():g}")
 
     def check(self, inputs: Tensor) -> None:

@@ -18,8 +18,10 @@ from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
 from spinbayes.physics.lattices import Lattice
 from spinbayes.reading.account import headline
-from spinbayes.reading.collection import aligned_by_name, read_collections
+from spinbayes.reading.coding import rising
+from spinbayes.reading.collection import read_collections
 from spinbayes.reading.copies import copied_rows, copies_warning
+from spinbayes.reading.joining import aligned_by_name
 from spinbayes.reading.layout import Layout, Text
 from spinbayes.reading.states import States
 from spinbayes.reading.words import sides
@@ -66,6 +68,8 @@ class Files(Data):
         self.lattice, self.coupling, self.path = lattice, coupling, path
         self.drops_redundant = redundant == "drop" and not evaluating
         self.trained = trained = encoding if isinstance(encoding, Spins) else None
+        if trained and trained.values and list(trained.values) != rising(trained.values):  # its data.up still holds
+            options["up"] = trained.values[1] if options.get("up") is None else options["up"]
         layout = Layout(
             **options,
             missing="drop" if missing == "drop" else "keep",
@@ -88,6 +92,10 @@ class Files(Data):
             sizes = ", ".join(sides(own.shape) for own in self.collections)
             raise UserError(f"data.path has states of several sizes ({sizes}). Name the files of one size.")
         states = self.collections[-1]
+        if "counts" in states.values and not (is_seen := states.values["counts"] > 0).all():
+            if not is_seen.any():
+                raise UserError("every count is 0")
+            states = states.only(is_seen)
         require_plain_spins(states, f"data.task={self.task}")
         self.splitter.require_usable(states, self.path)
         if self.n_classes and not self.trusts_labels and (labels := phase_labels(states, self.windows)) is not None:
@@ -119,7 +127,7 @@ class Files(Data):
             classes=states.label_names if self.n_classes else (),
             names=sites.names,
             constant=sites.constant,  # type: ignore[arg-type]
-            values=states.levels if all(isinstance(level, float) for level in states.levels) else None,  # type: ignore[arg-type]
+            values=(states.levels[0], states.levels[1]),
         )
 
     def warnings(self) -> list[str]:

@@ -14,13 +14,12 @@ from spinbayes.data.columns import Categorical, Column, Numeric
 from spinbayes.data.encoding import Columns, Encoding
 from spinbayes.data.splitting import MAX_CLASSES, Share, describe_classes, describe_split, split_rows
 from spinbayes.errors import UserError
-from spinbayes.reading.cells import Cells, read_cells
+from spinbayes.reading.cells import STRAY_REMEDY, Cells, read_cells
 from spinbayes.reading.layout import Decimal, Dialect, Name, Names, Text
 from spinbayes.reading.words import listed, nearest, option
 from spinbayes.validation import checked
 
 MOST_INTEGER_CLASSES = 20
-_STRAY_REMEDY = "Correct it, or add it to data.na_values=[…] if it marks a missing value."
 
 
 class Table(Data):
@@ -149,7 +148,7 @@ class Table(Data):
         words, numbers = cells.words(target), cells.numbers(target)
         task = task or ("classes" if target in self.categorical else None)
         if task is None and columns.is_mostly(numbers, cells.is_missing(target)):
-            cells.only_numbers(target, f"{_STRAY_REMEDY} If these are classes, set data.task=classes.")
+            cells.only_numbers(target, f"{STRAY_REMEDY} If these are classes, set data.task=classes.")
             few = not (numbers % 1).any() and len(set(numbers)) <= MOST_INTEGER_CLASSES
             task, other = ("classes", "regression") if few else ("regression", "classes")
             kind = "integers" if few else "numbers"
@@ -175,7 +174,7 @@ class Table(Data):
     def _targets(self, cells: Cells, target: str, classes: tuple[str, ...]) -> np.ndarray:
         if classes:
             return columns.positions(cells, target, classes).astype(np.int64)
-        return cells.only_numbers(target, _STRAY_REMEDY)
+        return cells.only_numbers(target, STRAY_REMEDY)
 
     def _fit_columns(self, cells: Cells, names: list[str]) -> tuple[Column, ...]:
         train, doubts = self.rows["train"], {}
@@ -187,7 +186,7 @@ class Table(Data):
                     if np.isnan(numbers).any():
                         remedy = f" For categories, set {option('categorical', [*self.categorical, name])}."
                         few = cells.frame[name].nunique() <= columns.FEW_CATEGORIES
-                        cells.only_numbers(name, _STRAY_REMEDY + remedy * few)
+                        cells.only_numbers(name, STRAY_REMEDY + remedy * few)
                     if name not in self.numeric and columns.looks_like_identifiers(name, numbers, self.positions):
                         doubts[name] = "numbers that only identify the rows, it seems", "numeric"
                     fitted.append(Numeric.fit(name, numbers[train]))

@@ -14,7 +14,7 @@ MAX_NAMED = 16  # spins, on an axis
 def coupling_maps(
     mean: np.ndarray, sd: np.ndarray, truth: np.ndarray | None, symbol: str, names: tuple[str, ...] = ()
 ) -> Figure:
-    """Heat maps of values for each pair i < j, [pair], and blank where they are NaN."""
+    """Heat maps of values for each pair i < j, [pair], and grey where they are NaN."""
     signed = {"posterior mean": mean} if truth is None else {"true": truth, "posterior mean": mean}
     figure, axes = panels(1, len(signed) + 1, 3.1 * (len(signed) + 1), 2.9, sharey=True)
     reach = max(np.nanmax(np.abs(values)) for values in signed.values()) or 1
@@ -31,7 +31,7 @@ def coupling_maps(
     axes[-1].set(title="posterior sd")
     axes[0].set(ylabel="spin $i$")
     for axis in axes:
-        axis.set(xlabel="spin $j$")
+        axis.set(xlabel="spin $j$", facecolor="0.75")  # white would look like no coupling
         axis.spines[:].set_visible(True)
         if 0 < len(names) <= MAX_NAMED:
             labels = [name[:14] for name in names]

@@ -142,6 +142,8 @@ def _with_states(stored: tuple[int, ...], n_site_axes: int, states_first: bool, 
 def _around_shape(stored: tuple[int, ...], shape: tuple[int, ...], evidence: Evidence, source: str) -> Arrangement:
     """Axes with the lattice's own sides come before a flat axis of as many sites."""
     n_sites, size, n_axes = math.prod(shape), math.prod(stored), len(shape)
+    if evidence.is_column_major and stored == (n_sites, n_sites):
+        raise swapped(source, n_sites, n_sites)
     if stored[-n_axes:] == shape:
         return _with_states(stored, n_axes, True, evidence)
     if n_axes > 1 and stored[:n_axes] in (shape, shape[::-1]) and len(stored) > n_axes:
@@ -227,7 +229,7 @@ def _of_matrix(stored: tuple[int, ...], layout: Layout, evidence: Evidence, sour
             f"data.axes=[y,x], [state,spin] for a state in each row, or [spin,state] for one in each column.{by_size}"
         )
     is_wide = width > height * (4 if evidence.n_sources > 1 else 1) and not evidence.has_shared_values
-    if is_wide and (is_raster or not is_lattice_row) and not lengths:
+    if is_wide and (evidence.is_column_major or not is_lattice_row) and not lengths:
         raise swapped(source, height, width)
     return Arrangement(stored, by_row, evidence.has_shared_values, note=_assumed(by_row) * is_wide)
 

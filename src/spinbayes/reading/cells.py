@@ -16,12 +16,14 @@ from spinbayes.limits import require_memory
 from spinbayes.reading.header import Comments
 from spinbayes.reading.layout import Decimal, Dialect
 from spinbayes.reading.sources import FileSearch
-from spinbayes.reading.tables import Content, Table, read_table
+from spinbayes.reading.table_files import read_table
+from spinbayes.reading.tables import Content, Table
 from spinbayes.reading.words import MISSING, listed, plain
 
 MAX_BYTES = 2**28
 MAX_CELLS = 20_000_000
 BYTES_PER_CELL = 150
+STRAY_REMEDY = "Correct it, or add it to data.na_values=[…] if it marks a missing value."
 
 _TRUTHS = {word: str(value) for value in (False, True) for word in (str(value).lower(), str(value).upper())}
 

@@ -17,7 +17,8 @@ from spinbayes.reading.layout import Layout
 from spinbayes.reading.names import value_in
 from spinbayes.reading.parts import Part
 from spinbayes.reading.sources import File
-from spinbayes.reading.tables import Table, read_table
+from spinbayes.reading.table_files import read_table
+from spinbayes.reading.tables import Table
 from spinbayes.reading.text import GAP
 from spinbayes.reading.values import (
     NUMBERS,
@@ -27,7 +28,7 @@ from spinbayes.reading.values import (
     outside_values,
     without_row_labels,
 )
-from spinbayes.reading.words import PAIRS, is_positional, listed, nearest, option, plain
+from spinbayes.reading.words import KNOWN_WORDS, PAIRS, is_positional, listed, nearest, option, plain
 
 
 def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
@@ -67,14 +68,9 @@ def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             table.notes.append(f"Several columns are named {listed(twice)}, so the spins go by position.")
         part.states.names = () if twice else names
-    if len(set(headings.values())) == 1:
-        (part.heading,) = set(headings.values())
-    if (
-        headings
-        and "temperatures" not in values
-        and (not part.heading or layout.temperatures)
-        and not len(table) % len(part.states)
-    ):
+    if len(stated := set(headings.values())) == 1 and not layout.temperatures:
+        part.heading = stated.pop()
+    elif headings and "temperatures" not in values and not len(table) % len(part.states):
         above = np.searchsorted(list(headings), places[:: len(table) // len(part.states)]) - 1
         part.states.values["temperatures"] = np.array(list(headings.values()))[above]
         table.notes.append("The comments gave the temperatures of the rows below them.")
@@ -174,14 +170,8 @@ def _letters_per_cell(table: Table, columns: list[int]) -> int:
         return 0
     words = [word.replace(" ", "") for word in table.column(columns[0])]
     length, _ = Counter(map(len, words[:1_000])).most_common(1)[0]
-    is_word = {level_of(word) for word in words[:100]} <= {
-        level for pair in PAIRS for level in pair if not isinstance(level, str) or len(level) > 1
-    }
-    if (
-        length < 2
-        or (is_word and not re.fullmatch(r"[01]+", max(words[:100], key=len)))
-        or re.search(r"\d[.,]\d|-\d", words[0])
-    ):
+    is_one_spin = all(word.lower() in KNOWN_WORDS | {"true", "false"} for word in words[:100])
+    if length < 2 or is_one_spin or re.search(r"\d[.,]\d|[+-]\d", words[0]):
         return 0
     for row in (row for row, word in enumerate(words) if len(word) != length):
         raise UserError(

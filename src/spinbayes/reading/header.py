@@ -25,7 +25,7 @@ class Comments:
     """How a kind of file marks them, and what else it may have beside its rows."""
 
     marks: tuple[str, ...]
-    has_units: bool = False  # whether a line of them may follow the header
+    around_spins: bool = False  # then units may follow the header, and no line of numbers is a title
 
     def marks_line(self, line: Line) -> bool:
         return line.text.lstrip().startswith(self.marks) and not line.text.startswith("#N/A")
@@ -130,13 +130,13 @@ class HeadSearch:
         for at, line in enumerate(self.lines[start : start + 20], start):
             if self.wanted.intersection(line.cells) and _are_distinct(line.cells) and (names := self._names(line)):
                 return [(at, names)] * (not any(self._below(line).fits(names)))
-            if is_number(line.cells[0]):
+            if self.comments.around_spins and is_number(line.cells[0]):
                 break
         return []
 
     def _may_be_row_under_header(self, line: Line) -> bool:
         """A line of units has words where the rows have numbers or spins."""
-        if self.comments.is_plain_comment(line) or not self.comments.has_units:
+        if self.comments.is_plain_comment(line) or not self.comments.around_spins:
             return not self.comments.is_plain_comment(line)
         pairs = zip(line.cells, self._below(line).columns, strict=False)
         is_judged = any(cell not in MISSING and (column.has_numbers or column.has_few) for cell, column in pairs)

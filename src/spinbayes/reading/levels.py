@@ -49,9 +49,8 @@ def recode(parts: list[Part], layout: Layout) -> str:
     meanings = [
         f"{' or '.join(map(spelt, own))} is {way}" for own, way in zip(by_code, ("down", "up"), strict=True) if own
     ]
-    return f"Of the values, {' and '.join(meanings)}." + f" {option('up', spelt(found[0]))} reverses that." * (
-        not is_familiar and len(found) > 1 and layout.up is None
-    )
+    is_guess = not is_familiar and len(found) > 1 and layout.up is None
+    return f"Of the values, {' and '.join(meanings)}." + f" {option('up', spelt(found[0]))} reverses that." * is_guess
 
 
 def _with_unseen(found: list[Level], q: int) -> list[Level]:

@@ -111,14 +111,12 @@ def find_separator(lines: list[str], wanted: Collection[str], decimal: str | Non
         numbers = Counter({cell: count for cell, count in cells.items() if is_number(cell)})
         others, total = cells - numbers, cells.total() or 1
         uncut = sum(count for cell, count in others.items() if _UNCUT.search(cell)) / total
-        has_name = any(cell in wanted and not is_number(cell) for row in rows if wanted for cell in row.cells)
+        names = (cell for row in rows if wanted and 2 * row.width > width for cell in row.cells)
+        has_name = any(name in wanted and not is_number(name) for name in names)
         return has_name, width > 1, uncut < 0.4, n_alike, -uncut, numbers.total() / total
 
-    text = "".join(lines)
-    return max(
-        (own for own in SEPARATORS if own == "\t" or own in text or (own == " " and re.search("[\t\xa0]", text))),
-        key=merit,
-    )
+    present = {"\t", *re.sub("[\t\xa0]", " ", "".join(lines))}
+    return max((separator for separator in SEPARATORS if separator in present), key=merit)
 
 
 def cut(lines: Iterable[tuple[int, str]], separator: str, marks: tuple[str, ...], source: object) -> Iterator[Line]:

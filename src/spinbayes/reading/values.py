@@ -11,18 +11,21 @@ import pandas as pd
 
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
-from spinbayes.reading.arrays import Arrays, open_arrays
-from spinbayes.reading.cells import Cells
-from spinbayes.reading.coding import level_of, rising, spelt
+from spinbayes.reading.array_files import open_arrays
+from spinbayes.reading.arrays import Arrays
+from spinbayes.reading.cells import STRAY_REMEDY, Cells
+from spinbayes.reading.coding import level_of
 from spinbayes.reading.header import Comments
+from spinbayes.reading.labels import from_one_hot
 from spinbayes.reading.layout import Layout
 from spinbayes.reading.names import value_in_path
 from spinbayes.reading.sources import MAX_UNPACKED_BYTES, File
-from spinbayes.reading.tables import Content, Table, read_table
-from spinbayes.reading.words import is_number, listed, option, plain
+from spinbayes.reading.table_files import read_table
+from spinbayes.reading.tables import Content, Table
+from spinbayes.reading.words import is_number, listed, plain
 
 NUMBERS = Content(
-    MAX_UNPACKED_BYTES, MAX_UNPACKED_BYTES // 2, Comments(("#", "%", "//", "!"), has_units=True), is_numeric=True
+    MAX_UNPACKED_BYTES, MAX_UNPACKED_BYTES // 2, Comments(("#", "%", "//", "!"), around_spins=True), is_numeric=True
 )
 # Names that say what a column is, even where its values could be spins.
 TELLING = {
@@ -47,7 +50,7 @@ def array_values(arrays: Arrays, name: str, kind: str, where: object) -> np.ndar
     values = np.asarray(array[()])
     values = values.T if arrays.is_reversed else values
     if is_numeric(values):
-        return _from_one_hot(values.astype(float)) if kind == "labels" else values.astype(float)
+        return from_one_hot(values.astype(float)) if kind == "labels" else values.astype(float)
     if kind != "labels" or values.dtype.kind not in "SUO":
         raise UserError(f"{where}: {name} holds {values.dtype}, not numbers")
     return _levels(
@@ -72,9 +75,7 @@ def column_values(table: Table, positions: list[int], kind: str, layout: Layout)
         raise UserError(f"{cells.where(gaps, name)}: the value is missing. data.missing=drop leaves such rows out.")
     if kind == "labels":
         return _levels(cells.frame[name].to_numpy(), ()).reshape(shape)
-    return cells.only_numbers(name, "Correct it, or add it to data.na_values=[…] if it marks a missing value.").reshape(
-        shape
-    )
+    return cells.only_numbers(name, STRAY_REMEDY).reshape(shape)
 
 
 def without_row_labels(table: Table, used: list[int]) -> None:
@@ -140,7 +141,7 @@ def _order_of_files(table: Table, files: Sequence[File]) -> np.ndarray | slice:
 def _values_of_table(table: Table, kind: str, layout: Layout) -> np.ndarray:
     positions, names = list(table.names), list(table.names.values())
     if kind == "labels" and len(positions) == 2 < len(table) and not _told(names, kind):
-        hot = _from_one_hot(column_values(table, positions, kind, layout))
+        hot = from_one_hot(column_values(table, positions, kind, layout))
         is_named = table.has_header and hot.ndim == 1
         return np.array(list(map(level_of, names)), object)[hot.astype(int)] if is_named else hot
     if table.has_header and len(positions) > 1 and not all(map(is_number, names)):
@@ -180,39 +181,3 @@ def outside_values(file: File, source: str, kind: str, layout: Layout) -> tuple[
     if kind in ("temperatures", "control") and (value := value_in_path(source, name)) is not None:
         return np.array([value]), []
     return None
-
-
-def _from_one_hot(labels: np.ndarray) -> np.ndarray:
-    """[state, 2] or [2, state] → [state]. Anything else stays as it is."""
-    for rows in (labels, labels.T):
-        if rows.shape[1:] == (2,) and len(rows) > 2 and ((rows == (0, 1)).all(1) | (rows == (1, 0)).all(1)).all():
-            return rows[:, 1]
-    return labels
-
-
-def phase_labels(labels: list[np.ndarray], layout: Layout) -> tuple[list[np.ndarray], tuple[str, ...]]:
-    """Each array as 0 for ordered and 1 for disordered, and the files' own two names if they are others."""
-    words = {"ordered": 0.0, "disordered": 1.0}
-    codes, distinct = pd.factorize(np.concatenate(labels))
-    levels = [words.get(level, level) for level in distinct.tolist()]
-    found, trained = rising(set(levels)), [level_of(name) for name in layout.label_names]
-    if len(found) > 2:
-        rarest = int(np.argmax(codes == np.bincount(codes[codes >= 0]).argmin()))
-        raise UserError(
-            f"expected two labels, for ordered and disordered, and data.labels has {listed(map(spelt, found))}. "
-            f"The rarest is first in row {rarest} (counting from 0)."
-        )
-    pair = trained if set(found) <= set(trained) else [0.0, 1.0] if set(found) <= {0, 1} else found
-    if layout.ordered_label is not None:
-        ordered = words.get(level := level_of(layout.ordered_label), level)  # type: ignore[arg-type]
-        if ordered not in pair and len(pair) > 1:
-            raise UserError(f"data.ordered_label={layout.ordered_label} is neither of {listed(map(spelt, pair))}")
-        pair = [ordered, *(level for level in pair if level != ordered)]
-    elif len(pair) == 1:
-        raise UserError(
-            f"every label is {spelt(found[0])}. If that means ordered, set {option('ordered_label', spelt(found[0]))}; "
-            "if not, set that option to the ordered phase's label."
-        )
-    numbers = np.array([*(pair.index(level) for level in levels), np.nan], float)[codes]
-    names = tuple(map(spelt, pair)) if pair != [0, 1] and len(pair) == 2 else ()
-    return np.split(numbers, np.cumsum([len(own) for own in labels])[:-1]), names
