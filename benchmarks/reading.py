@@ -1,4 +1,7 @@
-"""A million snapshots of 400 spins through `read_snapshots`, beside libraries that only parse the same file."""
+"""A million snapshots of 400 spins through `read_snapshots`, beside libraries that only parse the same file.
+
+Needs 1.2 GB of temporary disk.
+"""
 
 import subprocess
 import sys
@@ -22,18 +25,18 @@ print(f"{{time.perf_counter() - start:.1f}} s, {{resource.getrusage(resource.RUS
 """
 
 
-def write(path, mark):
+def write(path, mark, n_states):
     """A block at a time: a child's peak memory starts from its parent's."""
     block = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (BLOCK, N_SPINS))
     with path.open("wb") as file:
         if path.suffix == ".npy":
-            header = {"descr": "|i1", "fortran_order": False, "shape": (N_STATES, N_SPINS)}
+            header = {"descr": "|i1", "fortran_order": False, "shape": (n_states, N_SPINS)}
             np.lib.format.write_array_header_1_0(file, header)
             content = block.tobytes()
         else:
             cell = "{}" if mark else "{:2}"
             content = "".join((mark or " ").join(map(cell.format, row)) + "\n" for row in block).encode()
-        file.writelines([content] * (N_STATES // BLOCK))
+        file.writelines([content] * (n_states // BLOCK))
 
 
 def measured(code, path, mark):
@@ -42,11 +45,13 @@ def measured(code, path, mark):
 
 def rows(folder):
     for name, mark in {"int8.npy": "", "commas.csv": ",", "aligned.txt": ""}.items():
-        write(path := Path(folder, name), mark)
+        write(path := Path(folder, name), mark, N_STATES // 10)
+        tenth = measured(OURS, path, mark)
+        write(path, mark, N_STATES)
         codes = [OURS, *PEERS.values()][: 2 if path.suffix == ".npy" else None]
-        yield [f"`{name}`", *(measured(code, path, mark) for code in codes), "–"][:4]
+        yield [f"`{name}`", tenth, *(measured(code, path, mark) for code in codes), "–"][:5]
         path.unlink()
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    print_table(["file", "`read_snapshots`", *PEERS], rows(scratch))
+    print_table(["file", "a tenth of it", "`read_snapshots`", *PEERS], rows(scratch))

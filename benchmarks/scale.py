@@ -1,4 +1,4 @@
-"""Wall time and peak memory of each feature, in a fresh process each time. Needs about 4 GB of temporary disk."""
+"""Wall time and peak memory of each feature, in a fresh process each time."""
 
 import os
 import re
@@ -10,15 +10,6 @@ from pathlib import Path
 
 import numpy as np
 from workers import HERE, print_table
-
-READ = """
-import sys
-from spinbayes.data.files import Files
-data = Files(sys.argv[1], "phases", labels=sys.argv[2])
-for name in ("train", "val", "test"):
-    data.split(name)
-"""
-
 
 SMALL_LENET = "data.size=16 data.n_train={2000} data.n_val={500} data.n_test={500} trainer.max_steps={25}"
 FEATURES = {  # a number in braces is the usual size
@@ -65,23 +56,6 @@ def growth_rows():
         usual, tenfold = (train(re.sub(r"{(\d+)}", rf"\g<1>{zero}", options)) for zero in ("", "0"))
         yield name, *usual, *tenfold
     yield "simulating 20,000 snapshots", *measured("-c", SIMULATE, 20_001), *measured("-c", SIMULATE, 200_000)
-    for name, count in {"spins.npy": 100_000, "spins.txt": 10_000}.items():
-        yield f"reading {count:,} snapshots from `{name}`", *read(name, count), *read(name, 10 * count)
-
-
-def read(name, count):
-    # Written a block at a time: a child's peak memory starts from its parent's.
-    block = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (1_000, 1_600))
-    with Path(scratch, name).open("wb") as file:
-        if name.endswith("npy"):
-            header = {"descr": "|i1", "fortran_order": False, "shape": (count, 40, 40)}
-            np.lib.format.write_array_header_1_0(file, header)
-            content = block.tobytes()
-        else:
-            content = "".join(" ".join(map(str, row)) + "\n" for row in block).encode()
-        file.writelines([content] * (count // len(block)))
-    np.save(Path(scratch, "labels.npy"), np.arange(count) % 2)
-    return measured("-c", READ, name, "labels.npy")
 
 
 with tempfile.TemporaryDirectory() as scratch:

@@ -106,7 +106,7 @@ def find_separator(lines: list[str], wanted: Collection[str], decimal: str | Non
         # Lines may differ in their trailing separators, or in how many last cells are empty.
         widths = Counter(row.width for row in body) | Counter(row.filled_width for row in body)
         n_alike, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
-        cut_out = (row.text.split(GAP, EXAMINED_COLUMNS)[:EXAMINED_COLUMNS] for row in body)
+        cut_out = (row.text.rstrip(GAP).split(GAP, EXAMINED_COLUMNS)[:EXAMINED_COLUMNS] for row in body)
         cells = Counter(map(str.strip, chain.from_iterable(cut_out)))
         numbers = Counter({cell: count for cell, count in cells.items() if is_number(cell)})
         others, total = cells - numbers, cells.total() or 1
