@@ -484,7 +484,7 @@ def test_input_past_the_limits_is_refused_before_it_is_parsed(monkeypatch):
 @pytest.mark.slow
 def test_a_small_archive_of_gigabytes_is_refused():
     saved(gzip.compress((b"1 " * 400 + b"\n") * 2**16) * 90, "s.txt.gz")
-    assert "over 4,096 MB" in refusal("s.txt.gz")
+    assert re.search(r"over [\d,]+ MB once", refusal("s.txt.gz"))
 
 
 @pytest.mark.parametrize(

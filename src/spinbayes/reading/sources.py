@@ -76,6 +76,11 @@ def require_small_unpacked(n_bytes: int, file: File, most: int = MAX_UNPACKED_BY
         )
 
 
+def stored_size(file: File) -> int:
+    """As the disk or its archive gives it. A compressed file's content can be measured only by reading it."""
+    return file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
+
+
 def unpacked_size(archive: zipfile.ZipFile) -> int:
     """zipfile reads no further than the sizes that are declared."""
     return sum(member.file_size for member in archive.infolist())

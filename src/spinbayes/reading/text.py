@@ -10,15 +10,17 @@ from functools import lru_cache, partial
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import webencodings
 
 from spinbayes.errors import UserError, one_line
 from spinbayes.limits import require_memory
-from spinbayes.reading.sources import File, opened, require_small_unpacked
+from spinbayes.reading.sources import File, opened, require_small_unpacked, stored_size
 from spinbayes.reading.words import is_number, plain
 
 MAX_LINES = 20_000_000
 MAX_LINE_BYTES = 2**26
+MAX_EXPANSION = 100  # of compressed text over 512 MB. Spins that vary take more room, and measuring takes time
 EXAMINED_COLUMNS = 300  # in finding the separator and the header
 GAP = "\0"  # between cells, since no text holds it
 SEPARATORS = "\t;,| "  # a space stands for any white space
@@ -80,8 +82,11 @@ def _require_room(file: File, max_bytes: int) -> None:
     """Measures the text before any is kept, since a small compressed file can hold gigabytes."""
     n_bytes = n_lines = line_length = 0
     with opened(file) as stream:
+        require_small_unpacked(size := stored_size(file), file, max_bytes)
+        max_bytes = min(max_bytes, max(2**29, MAX_EXPANSION * size))
         while block := stream.read(_BYTES_PER_BLOCK):
-            breaks = block.count(b"\n") or block.count(b"\r")
+            letters = np.frombuffer(block, np.uint8)  # several times as fast as bytes.count
+            breaks = int(np.count_nonzero(letters == ord("\n")) or np.count_nonzero(letters == ord("\r")))
             n_bytes, n_lines = n_bytes + len(block), n_lines + breaks
             line_length = 0 if breaks else line_length + len(block)
             if line_length >= MAX_LINE_BYTES:
