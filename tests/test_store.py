@@ -79,7 +79,7 @@ def test_unfinished_stored_runs_end_as_they_would_have_in_their_release(commands
     commands.train("resume=.")
     expected = pd.read_csv(run / "expected.csv")
     name = "couplings" if "i" in expected else "posterior"
-    pd.testing.assert_frame_equal(pd.read_csv(copy / f"{name}.csv"), expected, atol=1e-4)
+    pd.testing.assert_frame_equal(pd.read_csv(copy / f"{name}.csv")[expected.columns], expected, atol=1e-4)
     record = RunFolder(copy).record()
     assert (record.format, record.finished) == (FORMAT, True)
 

@@ -51,7 +51,7 @@ def label_column(states: States) -> str | None:
         return abs(np.corrcoef(spins[:, site], roughness)[0, 1]) if np.ptp(spins[:, site]) and np.ptp(roughness) else 0
 
     site, other = sorted([0, states.n_spins - 1], key=strength, reverse=True)
-    if strength(site) < strength(other) + 0.15:
+    if strength(site) < max(0.6, strength(other) + 0.15):
         return None
     name = states.names[site] if states.names else f"column{site}"
     return f"{listed([name])} looks like a label beside {states.n_spins - 1} spins. Set {option('labels', name)}."
