@@ -137,6 +137,12 @@ def test_thousands_are_never_taken_for_decimals(form, decimal):
     np.testing.assert_array_equal(only(read_snapshots(path, energies="E", decimal=decimal).energies), energies)
 
 
+def test_an_empty_column_between_tabs_keeps_its_place():
+    found = read_snapshots(saved(CLEAN.iloc[:, :6].assign(s2="").to_csv(sep="\t", index=False, header=False)))
+    assert only(found.spins).mask.all(axis=0).tolist() == [False, False, True, False, False, False]
+    assert_reads(SPINS, saved("\n".join("\t\t".join(map(str, row)) for row in SPINS)))
+
+
 def test_numbers_are_the_nearest_floats():
     energies = GENERATOR.normal(size=200)
     found = read_snapshots(saved(CLEAN.assign(E=energies).to_csv(float_format="%.18e")), energies="E")

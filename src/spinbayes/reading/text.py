@@ -113,6 +113,8 @@ def find_separator(lines: list[str], wanted: Collection[str], decimal: str | Non
         n_alike, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
         cut_out = (row.text.rstrip(GAP).split(GAP, EXAMINED_COLUMNS)[:EXAMINED_COLUMNS] for row in body)
         cells = Counter(map(str.strip, chain.from_iterable(cut_out)))
+        if 3 * cells[""] < cells.total():  # missing values; more would be tabs that only line the columns up
+            del cells[""]
         numbers = Counter({cell: count for cell, count in cells.items() if is_number(cell)})
         others, total = cells - numbers, cells.total() or 1
         uncut = sum(count for cell, count in others.items() if _UNCUT.search(cell)) / total
