@@ -116,7 +116,7 @@ def test_other_files_are_evaluated_with_the_runs_own_up():
 def test_a_label_among_the_spins_is_named(lattices, end):
     path = saved(np.insert(lattices.reshape(200, 64) > 0, end, PHASES, axis=1))
     assert first_advice(refusal(path, "phases")) == {"labels": f"column{end}"}
-    assert first_advice(Files(path, "snapshots").warnings()[0]) == {"labels": f"column{end}"}
+    assert first_advice(Files(path, "snapshots").warnings[0]) == {"labels": f"column{end}"}
 
 
 @pytest.mark.parametrize("staggered", [False, True])
@@ -196,7 +196,7 @@ def test_right_energies_pass_on_any_grid(size, grid):
 
 def test_results_that_mean_nothing_say_so(commands, capsys, lattices):
     np.savez("rare.npz", X=lattices[:101], y=PHASES[:101])
-    assert "means nothing" in Files("rare.npz", "phases", labels="y").warnings()[0]
+    assert "means nothing" in Files("rare.npz", "phases", labels="y").warnings[0]
     np.savez("s.npz", spins=SPINS, E=ENERGIES[::-1], flat=np.full(2_000, 0.1))
     for share in (0, 0.1):
         commands.train(f"data=files data.path=s.npz data.energies=E data.test_share={share}")
@@ -220,7 +220,7 @@ def test_copied_rows_do_not_narrow_the_intervals(repeat):
     assert (fit.n_states, "repeat earlier ones" in fit.warnings[0]) == (120, True)
     np.testing.assert_allclose(fit.couplings["mean"], clean.couplings["mean"], atol=1e-6)
     data = Files(saved(repeat(rows)), "snapshots", test_share=0)
-    assert (len(data.split("train")), "repeat earlier ones" in data.warnings()[0]) == (120, True)
+    assert (len(data.split("train")), "repeat earlier ones" in data.warnings[0]) == (120, True)
 
 
 @pytest.mark.parametrize(("size", "temperature"), [(3, 1.0), (3, 2.0), (3, 5.0), (4, 1.6), (8, 1.2), (8, 2.3)])

@@ -11,15 +11,13 @@ from spinbayes.cli.job import command_line
 from spinbayes.cli.reopen import reopen_config
 from spinbayes.data.base import Data
 from spinbayes.errors import UserError
+from spinbayes.reading.layout import KINDS
 from spinbayes.storage import exists
 from spinbayes.store.folder import Record, RunFolder
 from spinbayes.store.held_out import Stored
 
 # Where the data lie may change, since their content is checked.
-_PLACES = (
-    "ood.root",
-    *(f"data.{key}" for key in ("root", "path", "labels", "temperatures", "energies", "control", "counts")),
-)
+_PLACES = ("ood.root", *(f"data.{key}" for key in ("root", "path", *KINDS)))
 _LENGTHS = {"trainer.max_steps": -1, "trainer.max_epochs": None}
 
 

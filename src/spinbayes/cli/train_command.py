@@ -108,7 +108,7 @@ def _build(config: DictConfig, processes: Processes) -> _Parts:
     task_for(data.problem).check(method, data)
     if study:
         study.check(method, data)
-    print_lines(data.warnings() if processes.is_main else (), "Warning: ")
+    print_lines(data.warnings if processes.is_main else (), "Warning: ")
     foreign = foreign_inputs(config, data.problem)
     fitted_to = ("train", "val") if task_for(data.problem).validates else ("train",)
     inputs = data.digests([*fitted_to, *data.held_out]) | ({"ood": foreign.digest()} if foreign else {})

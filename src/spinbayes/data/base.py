@@ -109,6 +109,7 @@ class Data(lightning.LightningDataModule):
     n_classes = 0
     held_out: tuple[str, ...] = ("test",)  # the splits that a run is scored on
     notes: Sequence[str] = ()  # what was read, skipped and assumed
+    warnings: Sequence[str] = ()  # reasons to doubt a result that show in the data alone
     row_names: Sequence[str] = ()  # the files behind `Split.rows`, where each row is one
     keeps_held_out = False  # whether the run folder keeps the held-out splits, since they cannot be made again
     encoding: AnyEncoding | None = None  # from raw inputs to those in the splits; None leaves that to the task
@@ -130,10 +131,6 @@ class Data(lightning.LightningDataModule):
 
     def load(self, name: str) -> Split:
         raise NotImplementedError
-
-    def warnings(self) -> list[str]:
-        """Reasons to doubt a result that show in the data alone."""
-        return []
 
     def groups(self) -> Iterator[Group]:
         """For phases, the snapshots by rising temperature and in their stored order, for the audit."""

@@ -130,7 +130,8 @@ class Files(Data):
             values=(states.levels[0], states.levels[1]),
         )
 
-    def warnings(self) -> list[str]:
+    @cached_property
+    def warnings(self) -> list[str]:  # type: ignore[override]
         found = self.splitter.warnings(self.states)
         if self._copies.any():
             found.append(copies_warning(self._copies, "data.redundant=keep"))

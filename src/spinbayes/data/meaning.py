@@ -9,6 +9,7 @@ from spinbayes.physics.fluctuations import diagnosis, fluctuation_ratio
 from spinbayes.physics.lattices import Lattice
 from spinbayes.reading.axes import root
 from spinbayes.reading.coding import spelt
+from spinbayes.reading.layout import MAX_STATES
 from spinbayes.reading.states import States
 from spinbayes.reading.words import listed, option, sides
 
@@ -20,8 +21,9 @@ def require_plain_spins(states: States, what: str) -> None:
     """Two states a site, with none missing."""
     if len(states.levels) > 2:
         raise UserError(
-            f"{what} cannot use more than two states a site yet, and these have {listed(map(spelt, states.levels), 16)}"
-            ". If one of those marks a missing value, name it in data.na_values."
+            f"{what} cannot use more than two states a site yet, and these have "
+            f"{listed(map(spelt, states.levels), MAX_STATES)}. If one of those marks a missing value, name it in "
+            "data.na_values."
         )
     if states.gaps:
         raise UserError(

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spinbayes.errors import UserError
-from spinbayes.reading.header import Comments, Head, HeadSearch
+from spinbayes.reading.header import Comments, Head, HeadSearch, named_width
 from spinbayes.reading.tables import CELLS_PER_BLOCK, Block, Content, Table
 from spinbayes.reading.text import GAP, Line
 from spinbayes.reading.words import is_number, listed
@@ -62,7 +62,7 @@ class Assembly:
         self.marked: list[Line] = []
         self.numbers = array("q")
         self.names, width = self.head.names, self.head.width
-        self.width = max((k + 1 for k, name in enumerate(self.names) if name), default=width)
+        self.width = named_width(self.names) or width
         self.width = max(self.width, min(width, len(self.names)))
 
     def table(self) -> Table:

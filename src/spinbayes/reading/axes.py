@@ -76,6 +76,10 @@ class Arrangement:
     def n_controls(self) -> int | None:
         return self.stored[self.axes.index("control")] if "control" in self.axes else None
 
+    def keeps_rows(self, shape: tuple[int, ...]) -> bool:
+        """Whether an array of that shape has a state in each row, and so a site in each column."""
+        return self.axes[0] == "state" and shape == (self.n_states, math.prod(self.shape))
+
     def rows(self, array: np.ndarray) -> np.ndarray:
         """[state, site], by control value and then in the stored order."""
         return array.reshape(self.stored).transpose(self._order).reshape(self.n_states, -1)

@@ -134,7 +134,7 @@ def read_cells(path: Path, wanted: Collection[str], dialect: Dialect) -> Cells:
         search = FileSearch(str(path), lambda _: False, archives)
         if len(search.files) > 1:
             raise UserError(f"{path} stands for {listed(file.name for file in search.files)}. Name one table.")
-        content = Content(MAX_BYTES, MAX_CELLS, Comments(("#", "//")), is_numeric=False)
+        content = Content(MAX_BYTES, MAX_CELLS, Comments(("#", "//")))
         table = read_table(search.files[0], wanted, dialect, content)
     require_memory(BYTES_PER_CELL * len(table) * len(table.names), f"reading {path}", "Keep fewer rows or columns.")
     if any(

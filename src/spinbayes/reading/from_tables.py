@@ -37,13 +37,13 @@ def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
     without_row_labels(table, taken)
     columns = _spin_columns(table, taken, layout)
     n_letters = _letters_per_cell(table, columns)
-    table_names, places, source = dict(table.names), table.places, table.source  # so that the cells can be freed
+    places, source = table.places, table.source
 
     def locate(row: int, column: int) -> tuple[str, str | None]:
         where = f"{source}, {places.name} {places[row]}"
         if n_letters:
             return f"{where}, letter {column + 1}", None
-        name = table_names[columns[column]] or f"column{columns[column]}"
+        name = table.name(columns[column])
         return f"{where}, {listed([name])}", name
 
     blocks = _letters(table, columns[0]) if n_letters else ((words, codes[:, columns]) for words, codes in table.blocks)
@@ -51,7 +51,7 @@ def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
         coded = code_words(blocks, len(table), partial(level_of, missing=layout.na_values))
     except TooManyValues as error:
         raise too_many_values(error, locate) from None
-    table.blocks.clear()
+    table.blocks.clear()  # `locate` keeps the table alive
 
     names = () if n_letters or not table.has_header else tuple(map(table.name, columns))
     if table.has_header and not names:
@@ -64,7 +64,7 @@ def part_of_table(file: File, layout: Layout, evidence: Evidence) -> Part:
     arrangement = arrange(coded.codes.shape, layout, evidence, source)
     part = Part.of(source, coded, arrangement, values, locate)
     part.states.shape = layout.state_shape or part.states.shape
-    if arrangement.axes[0] == "state" and coded.codes.shape == (len(part.states), part.states.n_spins):
+    if arrangement.keeps_rows(coded.codes.shape):
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             table.notes.append(f"Several columns are named {listed(twice)}, so the spins go by position.")
         part.states.names = () if twice else names

@@ -11,10 +11,11 @@ from functools import cached_property
 from itertools import pairwise, zip_longest
 
 from spinbayes.errors import UserError
+from spinbayes.reading.layout import MAX_STATES
 from spinbayes.reading.text import GAP, Line
 from spinbayes.reading.words import KNOWN_WORDS, MISSING, is_number, is_positional, plain
 
-FEW_VALUES = 17  # the most states of a site, and a missing one
+FEW_VALUES = MAX_STATES + 1  # with one for a missing value
 
 _ALPHABETS = [set(letters) for letters in ("01", "+-", "UD", "ud", "↑↓", ".#")]  # of states in one cell
 _PROSE = {"at", "of", "the", "in", "for", "with", "and", "by", "from", "is", "are", "per", "each", "one"}
@@ -25,7 +26,7 @@ class Comments:
     """How a kind of file marks them, and what else it may have beside its rows."""
 
     marks: tuple[str, ...]
-    around_spins: bool = False  # then units may follow the header, and no line of numbers is a title
+    around_spins: bool = False  # which allows units, comments after a row and brackets around one
 
     def marks_line(self, line: Line) -> bool:
         return line.text.lstrip().startswith(self.marks) and not line.text.startswith("#N/A")
@@ -183,7 +184,7 @@ class HeadSearch:
             return None
         names = self._cells_of(line)
         filled = [name for name in names if name]
-        n_named = max((k + 1 for k, name in enumerate(names) if name), default=0)
+        n_named = named_width(names)
         if self._lacks_first(line):
             names, n_named = ["", *names], n_named + 1
         if not filled or 2 * (len(filled) + (not names[0])) <= self.n_filled:
@@ -201,7 +202,7 @@ class HeadSearch:
     def _lacks_first(self, line: Line) -> bool:
         """R gives its row labels no place in the header."""
         names = self._cells_of(line)
-        n_named = max((k + 1 for k, name in enumerate(names) if name), default=0)
+        n_named = named_width(names)
         is_one_short = len(names) == self.usual - 1 and n_named == self.width - 1
         if not is_one_short or self.comments.marks_line(line):
             return False
@@ -237,6 +238,11 @@ class HeadSearch:
         if any(map(is_number, filled)) and (len(filled) < 3 or line not in self.full):
             return False
         return 2 * sum(fits) < len(fits)
+
+
+def named_width(names: list[str]) -> int:
+    """Up to the last column that has a name."""
+    return max((k + 1 for k, name in enumerate(names) if name), default=0)
 
 
 def _n_filled(line: Line) -> int:

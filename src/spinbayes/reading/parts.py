@@ -46,11 +46,7 @@ class Part:
                     "were misread, name them with data.axes."
                 )
             states.values[kind] = each
-        has_columns = (
-            coded.codes.ndim == 2
-            and coded.codes.shape == (len(states), states.n_spins)
-            and arrangement.axes[0] == "state"
-        )
+        has_columns = arrangement.keeps_rows(coded.codes.shape)
 
         def locate_site(state: int, site: int) -> tuple[str, str | None]:
             place, name = locate(*divmod(arrangement.flat_index(state, site), width))

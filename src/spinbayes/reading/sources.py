@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import compress
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, cast
 
@@ -128,8 +129,9 @@ class FileSearch:
         folders, files = [own for own in seen if own.is_dir()], [own for own in seen if not own.is_dir()]
         images = [own for own in files if suffix_of(own) in IMAGE_FORMATS and not named]
         others = [own for own in files if named or suffix_of(own) not in IMAGE_FORMATS]
-        self._pass("as no files of states", [own for own in others if not (named or _is_data(own))])
-        data = [own for own in others if named or _is_data(own)]
+        is_data = [named or _is_data(own) for own in others]
+        self._pass("as no files of states", [own for own, kept in zip(others, is_data, strict=True) if not kept])
+        data = list(compress(others, is_data))
         if data:
             self._pass("as sub-folders beside data files, which a glob can name", folders)
         found = [file for own in data or folders for file in self._within(own, depth)]

@@ -62,7 +62,7 @@ def _text(
 
     lines: Iterator[tuple[int, str]] = enumerate(read_lines(file, dialect.charset, content.max_bytes), 1)
     lines = islice(lines, dialect.skip_lines, None)
-    lines = starmap(bare, lines) if content.is_numeric else lines
+    lines = starmap(bare, lines) if content.comments.around_spins else lines
     first = first_lines(lines, content.comments)
     sample = [text for _, text in first if text.strip() and not content.comments.is_plain_comment(Line(0, text))]
     separator = find_separator(sample, wanted, dialect.decimal)

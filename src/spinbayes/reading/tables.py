@@ -21,7 +21,6 @@ class Content:
     max_bytes: int
     max_cells: int
     comments: Comments
-    is_numeric: bool  # so that a # after a number starts a comment, and brackets may enclose a row
 
 
 class Block(NamedTuple):

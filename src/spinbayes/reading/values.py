@@ -24,9 +24,7 @@ from spinbayes.reading.table_files import read_table
 from spinbayes.reading.tables import Content, Table
 from spinbayes.reading.words import is_number, listed, plain
 
-NUMBERS = Content(
-    MAX_UNPACKED_BYTES, MAX_UNPACKED_BYTES // 2, Comments(("#", "%", "//", "!"), around_spins=True), is_numeric=True
-)
+NUMBERS = Content(MAX_UNPACKED_BYTES, MAX_UNPACKED_BYTES // 2, Comments(("#", "%", "//", "!"), around_spins=True))
 # Names that say what a column is, even where its values could be spins.
 TELLING = {
     "labels": re.compile(r"labels?|phases?|class|target|y", re.IGNORECASE),

@@ -42,7 +42,7 @@ class Task:
         """Refuses before training what this method would get wrong on these data."""
 
     def assess(self, method: Method, data: Data, n_draws: int, foreign: Split | None = None) -> Results:
-        results = Results(read=list(data.notes), warnings=data.warnings() + method.convergence_warnings())
+        results = Results(read=list(data.notes), warnings=[*data.warnings, *method.convergence_warnings()])
         self.report(results, method, data, n_draws, foreign)
         return results
 
