@@ -1,7 +1,7 @@
 _target_: spinbayes.data.ising2d.Ising2D
 size: 40
 lattice: square  # or triangular, honeycomb
-coupling: 1.0
+coupling: 1.0  # negative for an antiferromagnet
 temperatures: null  # a list; null is 15 that suit the lattice: 0.25, 0.50, … 3.75 on the square
 ordered_below: null  # null suits the lattice: 2.0 on the square
 disordered_above: null  # 2.5 on the square

@@ -43,8 +43,9 @@ from .nets.mlp import MLP as MLP
 from .nets.periodic import Periodic as Periodic
 from .tasks.couplings import CouplingFit as CouplingFit
 from .tasks.couplings import fit_couplings as fit_couplings
+from .tasks.scaling import fit_scaling as fit_scaling
 from .tasks.snapshots import Snapshots as Snapshots
 from .tasks.snapshots import read_snapshots as read_snapshots
 from .tasks.snapshots import simulate as simulate
-from .tasks.transitions import Transition as Transition
+from .tasks.transition_result import Transition as Transition
 from .tasks.transitions import find_transition as find_transition

@@ -12,6 +12,7 @@ from spinbayes.cli import slurm
 from spinbayes.cli.attempts import Attempt
 from spinbayes.cli.config.build import build, foreign_inputs, stored_form
 from spinbayes.cli.config.checks import check_settings
+from spinbayes.cli.config.defaults import reads_scans
 from spinbayes.cli.config.overrides import typed_overrides
 from spinbayes.cli.job import command_line, in_sweep, output_folder
 from spinbayes.cli.output.console import print_lines
@@ -19,6 +20,8 @@ from spinbayes.cli.output.report import publish
 from spinbayes.cli.reopen import load_method, reopen_config
 from spinbayes.cli.training.process import use_threads
 from spinbayes.data.base import Data, Problem
+from spinbayes.data.encoding import Waves
+from spinbayes.data.scans import NewStates
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
 from spinbayes.signals import ending_at_once
@@ -83,14 +86,19 @@ def _device(method: Method, accelerator: str) -> str:
 
 
 def _data(run: RunFolder, config: DictConfig, asked: DictConfig, trained: Record) -> Data:
+    if HydraConfig.get().runtime.choices["data"] and isinstance(trained.encoding, Waves):
+        if "task" in config.data:
+            config.data.task = "phases"
+        return NewStates(build(config, "data", evaluating=True, several_sizes=True), trained.encoding)
     if HydraConfig.get().runtime.choices["data"]:
         if "task" in config.data and "data.task" not in typed_overrides():
             config.data.task = trained.problem.task
         return build(config, "data", evaluating=True, encoding=trained.encoding)
-    if not getattr(get_object(config.data._target_), "keeps_held_out", False):
+    if not (getattr(get_object(config.data._target_), "keeps_held_out", False) or reads_scans(config)):
         return build(config, "data")
     if asked.get("data"):
-        raise UserError(f"to evaluate other files, name them afresh: data={config.choices.data} data.path=…")
+        group = "files" if reads_scans(config) else config.choices.data
+        raise UserError(f"to evaluate other files, name them afresh: data={group} data.path=…")
     return Stored(run.held_out, trained)
 
 

@@ -112,9 +112,9 @@ def _allow_keys(groups: tuple[str, ...]) -> None:
 
 
 def _validates(task: str | None) -> bool:
-    from spinbayes.tasks.registry import task_named
+    from spinbayes.tasks.registry import ANALYSES, task_named
 
-    return task is None or task_named(task).validates
+    return task is None or (task not in ANALYSES and task_named(task).validates)
 
 
 class SweepHooks(Callback):

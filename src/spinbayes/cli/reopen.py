@@ -60,6 +60,10 @@ def _encoding(record: Record, config: DictConfig, method: Method) -> Encoding:
 
 def reopen_config(run: RunFolder, trust: Collection[str] | str) -> DictConfig:
     """The run's config, with no path left in it that would be written to."""
+    if not run.record().has_model:
+        raise UserError(
+            f"{run.path} holds a fit with no network, so there is nothing to load. Its results are in report.html."
+        )
     plain = run.config([trust] if isinstance(trust, str) else list(trust))
     with blaming(run.path / "config.yaml"):
         config = OmegaConf.create(plain)

@@ -10,11 +10,12 @@ import torch
 from omegaconf import DictConfig
 
 from spinbayes.cli import resume, slurm
+from spinbayes.cli.analysis_command import run_analysis
 from spinbayes.cli.attempts import Attempt
 from spinbayes.cli.config.build import build, build_method, foreign_inputs, record_defaults, stored_form
 from spinbayes.cli.config.checks import check_settings
 from spinbayes.cli.config.compatibility import add_parts_of_task, check_combination
-from spinbayes.cli.config.defaults import resolve_defaults
+from spinbayes.cli.config.defaults import reads_scans, resolve_defaults
 from spinbayes.cli.job import command_line, in_sweep, output_folder
 from spinbayes.cli.output.console import pasteable, print_lines
 from spinbayes.cli.output.report import publish
@@ -23,13 +24,14 @@ from spinbayes.cli.training.fit import Fit
 from spinbayes.cli.training.process import use_threads
 from spinbayes.cli.training.trainer import Processes, check_trainer, plan_steps
 from spinbayes.data.base import Data, Split
+from spinbayes.data.scans import ScanData
 from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
 from spinbayes.signals import ending_at_once
 from spinbayes.store.folder import Record, RunFolder
 from spinbayes.store.held_out import snapshot
 from spinbayes.store.plain import blaming, read_json, write_tensors
-from spinbayes.tasks.registry import task_for
+from spinbayes.tasks.registry import ANALYSES, task_for
 from spinbayes.tasks.results import Results
 
 
@@ -52,6 +54,8 @@ def train_command(asked: DictConfig) -> tuple[Results, RunFolder] | None:
     attempt = Attempt("run.json", shlex.join(command_line("train.py")), slurm.job_name(processes.from_srun))
     if not (resuming or in_sweep() or folder.path.exists()):
         folder = RunFolder(attempt.folder_before_requeue() or folder.path)
+    if analyse := ANALYSES.get(config.data.get("task")):
+        return run_analysis(analyse, config, folder, attempt) if processes.is_main else None
     earlier = folder.record() if resuming or attempt.continues(folder.path, in_sweep()) else None
 
     with ExitStack() as lock:
@@ -99,15 +103,18 @@ def _finished_earlier(folder: RunFolder) -> Results:
 def _build(config: DictConfig, processes: Processes) -> _Parts:
     """Whatever can be refused is refused before the data are simulated, and every value used ends up in `config`."""
     study = build(config, "study") if config.get("study") else None
-    data: Data = build(config, "data", several_sizes=study is not None, evaluating=False)
-    print_lines(data.notes if processes.is_main else ())
+    data: Data = build(config, "data", several_sizes=study is not None or reads_scans(config), evaluating=False)
+    print_lines(read := data.notes if processes.is_main else ())
+    if study:
+        study.prepare(data)
+    if reads_scans(config):
+        data = study.data if study else ScanData.of(data)
+        print_lines(data.notes[len(read) :] if processes.is_main else ())
     add_parts_of_task(config, data.task)
     check_combination(config, data.task)
     method = build_method(config, data.problem)
     check_trainer(config, method, processes)
     task_for(data.problem).check(method, data)
-    if study:
-        study.check(method, data)
     print_lines(data.warnings if processes.is_main else (), "Warning: ")
     foreign = foreign_inputs(config, data.problem)
     fitted_to = ("train", "val") if task_for(data.problem).validates else ("train",)
@@ -136,7 +143,7 @@ def _fit_and_report(config: DictConfig, parts: _Parts, fit: Fit, record: Record)
     board.log_layers(method.layer_posteriors(), fit.steps_done)
     try:
         if study:
-            study.report(results, method, data)
+            results.lead_with(study.report(method))
     finally:  # the classifier's results stand even if the study fails
         publish(folder, results, config, record.command)
         board.log_results(results, fit.steps_done)

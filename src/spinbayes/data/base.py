@@ -20,8 +20,9 @@ from spinbayes.data.encoding import AnyEncoding
 from spinbayes.data.measured import Group
 from spinbayes.physics.hamiltonians import Hamiltonian
 from spinbayes.physics.lattices import Lattice
+from spinbayes.transitions.pilot import Simulation
 
-TaskName = Literal["phases", "classes", "regression", "energies", "snapshots"]
+TaskName = Literal["phases", "classes", "regression", "energies", "snapshots", "order", "scaling"]
 Batch = tuple[Tensor, Tensor]
 
 
@@ -117,6 +118,7 @@ class Data(lightning.LightningDataModule):
 
     # What is known of the physics behind the data.
     truth: Hamiltonian | None = None
+    simulation: Simulation | None = None  # how more snapshots can be made
     has_fields = True
     lattice: Lattice | None = None
     coupling: float | None = None

@@ -28,9 +28,10 @@ from spinbayes.data.pixels import from_pillow, read_image, resized, with_channel
 from spinbayes.errors import UserError, one_line
 from spinbayes.limits import require_memory
 from spinbayes.reading.cells import Cells, read_cells
-from spinbayes.reading.given import as_array, in_order
+from spinbayes.reading.given import as_array, in_order, with_gaps
 from spinbayes.reading.layout import Dialect
 from spinbayes.reading.words import listed, plain
+from spinbayes.transitions.survey import spontaneous_amplitudes
 
 FAR_OFF = 50  # times the size of the training inputs
 
@@ -136,6 +137,46 @@ class Spins(Encoding):
             raise UserError(
                 f"expected spins of ±1, and got 0 and {inputs.max().item():g}. Use predict(), which converts 0 and 1."
             )
+
+
+class Waves(Encoding):
+    """Lattices of any size, as the amplitudes of some plane waves: [vector, real or imaginary, channel]."""
+
+    kind: Literal["waves"] = "waves"
+    vectors: tuple[tuple[float, ...], ...]  # in turns per site
+    equivalent: tuple[NonNegativeInt, ...]  # each state's class, as `equivalent_states` gives it
+    values: tuple[float | str, ...]  # of each state
+
+    @model_validator(mode="after")
+    def _fits_its_shape(self) -> Self:
+        q, dimensions = len(self.values), set(map(len, self.vectors))
+        if (
+            self.shape != (len(self.vectors), 2, q - 1)
+            or len(self.equivalent) != q
+            or dimensions not in ({1}, {2}, {3})
+        ):
+            raise ValueError("its waves and states do not fit its shape")
+        return self
+
+    @staticmethod
+    def as_inputs(waves: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.stack([waves.real, waves.imag], axis=2)).float()
+
+    def of_codes(self, codes: np.ndarray) -> Tensor:
+        if codes.ndim != 1 + len(self.vectors[0]):
+            raise UserError(f"expected lattices with {len(self.vectors[0])} axes, a row each, and got {codes.shape}")
+        return self.as_inputs(spontaneous_amplitudes(codes, np.array(self.vectors), np.array(self.equivalent)))
+
+    def encode(self, raw: Any) -> Tensor:
+        numbers, is_missing = with_gaps(raw)
+        if numbers.ndim == 2 + len(self.vectors[0]) and numbers.shape[1] == 1:
+            numbers, is_missing = numbers[:, 0], is_missing[:, 0]
+        q = len(self.values)
+        for values in [self.values, range(q), (-1, 1)][: 3 if q == 2 else 2]:
+            matches = np.array([*(numbers == value for value in values), is_missing])
+            if matches.any(axis=0).all():
+                return self.of_codes(np.where(is_missing, q, matches.argmax(axis=0)).astype(np.uint8))
+        raise UserError(f"expected the run's {q} states, and got values from {numbers.min():g} to {numbers.max():g}")
 
 
 class Standardised(Encoding):
@@ -378,4 +419,4 @@ class Pixels(Encoding):
         return most == 1 or (are_whole(255 * inputs) and not are_whole(decoded))
 
 
-AnyEncoding = Annotated[Numbers | Spins | Standardised | Columns | Pixels, Field(discriminator="kind")]
+AnyEncoding = Annotated[Numbers | Spins | Waves | Standardised | Columns | Pixels, Field(discriminator="kind")]

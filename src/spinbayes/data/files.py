@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from spinbayes.couplings.sites import Sites
 from spinbayes.data.base import Data, Split, digest
@@ -17,6 +17,7 @@ from spinbayes.data.splitters import SPLITTERS, Rows, checked_windows, phase_lab
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
 from spinbayes.physics.lattices import Lattice
+from spinbayes.physics.models import Coupling
 from spinbayes.reading.account import headline
 from spinbayes.reading.coding import rising
 from spinbayes.reading.collection import read_collections
@@ -25,6 +26,7 @@ from spinbayes.reading.joining import aligned_by_name
 from spinbayes.reading.layout import Layout, Text
 from spinbayes.reading.states import States
 from spinbayes.reading.words import sides
+from spinbayes.transitions.scan import Boundary
 from spinbayes.validation import checked
 
 Share = Annotated[float, Field(ge=0, lt=0.5)]
@@ -46,12 +48,14 @@ class Files(Data):
         self,
         path: Text,
         task: Literal["phases", "energies", "snapshots"],
-        ordered_below: PositiveFloat | None = None,
-        disordered_above: PositiveFloat | None = None,
+        ordered_below: float | None = None,
+        disordered_above: float | None = None,
         missing: Literal["refuse", "drop"] = "refuse",
         redundant: Literal["drop", "keep"] = "drop",
         lattice: Lattice | None = None,
-        coupling: PositiveFloat | None = None,
+        coupling: Coupling | None = None,
+        boundary: Boundary | None = None,
+        columns: Any = None,
         test_share: Share = 0.1,
         batch_size: PositiveInt | None = None,
         seed: NonNegativeInt = 0,
@@ -61,11 +65,13 @@ class Files(Data):
         **options: Any,
     ) -> None:
         require_whole_model(lattice, coupling)
+        if columns is not None:
+            raise UserError("data.columns names a table's observables, and needs data.task=scaling")
         self.windows = checked_windows(ordered_below, disordered_above)
         self.splitter = splitter = SPLITTERS[task](self.windows, test_share, seed, evaluating)
         super().__init__(batch_size or splitter.batch_size, seed)
         self.task, self.n_classes, self.several_sizes = task, splitter.n_classes, several_sizes
-        self.lattice, self.coupling, self.path = lattice, coupling, path
+        self.lattice, self.coupling, self.boundary, self.path = lattice, coupling, boundary, path
         self.drops_redundant = redundant == "drop" and not evaluating
         self.trained = trained = encoding if isinstance(encoding, Spins) else None
         if trained and trained.values and list(trained.values) != rising(trained.values):  # its data.up still holds

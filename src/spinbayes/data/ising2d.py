@@ -8,11 +8,14 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from spinbayes.data.base import data_root
-from spinbayes.data.measured import Group, by_temperature
+from spinbayes.data.measured import Group
 from spinbayes.data.phases import PhaseData
 from spinbayes.data.simulation import cached_chains
 from spinbayes.physics.exact import CRITICAL_TEMPERATURE
-from spinbayes.physics.lattices import Lattice, neighbour_table
+from spinbayes.physics.lattices import PlaneLattice
+from spinbayes.physics.models import Coupling, SpinModel
+from spinbayes.reading.states import rows_by_value
+from spinbayes.transitions.pilot import Simulation
 from spinbayes.validation import checked
 
 # The default grid is 1, 2, … 15 of these steps times J. The 8th to the 10th are its critical region.
@@ -26,8 +29,8 @@ class Ising2D(PhaseData):
     def __init__(
         self,
         size: Annotated[int, Field(ge=3, le=1024)] = 40,
-        lattice: Lattice = "square",
-        coupling: PositiveFloat = 1.0,
+        lattice: PlaneLattice = "square",
+        coupling: Coupling = 1.0,
         temperatures: Annotated[list[PositiveFloat], Field(min_length=2)] | None = None,
         ordered_below: PositiveFloat | None = None,
         disordered_above: PositiveFloat | None = None,
@@ -41,10 +44,13 @@ class Ising2D(PhaseData):
         root: str | None = None,
     ) -> None:
         self.size, self.lattice, self.coupling, self.sweeps = size, lattice, coupling, sweeps
-        self.neighbours = neighbour_table(lattice, size)
+        self.model = SpinModel(lattice, coupling)
+        self.model.neighbours(size)  # refuses a lattice that cannot be simulated
+        given_windows = (ordered_below, disordered_above) if ordered_below and disordered_above else None
+        self.simulation = Simulation(self.model, size, sweeps, tuple(temperatures or ()), given_windows)
         self.root = data_root(root)
-        self.critical_temperature = coupling * CRITICAL_TEMPERATURE[lattice]
-        grid = [round(k * TEMPERATURE_STEP[lattice] * coupling, 10) for k in range(1, 16)]
+        self.critical_temperature = abs(coupling) * CRITICAL_TEMPERATURE[lattice]
+        grid = [round(k * TEMPERATURE_STEP[lattice] * abs(coupling), 10) for k in range(1, 16)]
         sizes = {"train": n_train, "val": n_val, "test": n_test, "critical": n_critical}
         super().__init__(
             sorted(set(temperatures or grid)),
@@ -69,12 +75,11 @@ class Ising2D(PhaseData):
         found = {}
         for split in sorted(self._splits.values(), key=len):
             assert split.temperatures is not None
-            for temperature, rows in by_temperature(split.temperatures.numpy()):
+            for temperature, rows in rows_by_value(split.temperatures.numpy()):
                 found[temperature] = split.inputs[rows[0] : rows[-1] + 1, 0].numpy()
         return (Group(temperature, found[temperature]) for temperature in sorted(found))
 
     def snapshots(self, name: str, temperatures: list[float], counts: list[int]) -> np.ndarray:
         seed = [self.seed, self.size, *name.encode()]
-        reduced = [temperature / self.coupling for temperature in temperatures]
-        spins = cached_chains(self.root, self.neighbours, reduced, counts, seed, self.sweeps)
+        spins = cached_chains(self.root, self.model, self.size, temperatures, counts, seed, self.sweeps)
         return spins.reshape(-1, 1, self.size, self.size)

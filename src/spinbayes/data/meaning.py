@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from spinbayes.data.measured import by_temperature, groups_of
+from spinbayes.data.measured import groups_of
 from spinbayes.errors import UserError
 from spinbayes.physics.audit import labels_look_reversed
-from spinbayes.physics.fluctuations import diagnosis, fluctuation_ratio
+from spinbayes.physics.fluctuations import energy_faults
 from spinbayes.physics.lattices import Lattice
 from spinbayes.reading.axes import root
 from spinbayes.reading.coding import spelt
 from spinbayes.reading.layout import MAX_STATES
-from spinbayes.reading.states import States
+from spinbayes.reading.states import States, rows_by_value
 from spinbayes.reading.words import listed, option, sides
 
 RARE = 10  # rows of a class
@@ -114,14 +114,9 @@ def faulty_energies(collections: list[States], lattice: Lattice | None, coupling
         if "temperatures" not in values or not ("energies" in values or lattice) or np.ptp(values.get("control", 0)):
             continue
         if "energies" in values:
-            runs = [(own, values["energies"][rows]) for own, rows in by_temperature(values["temperatures"])]
+            runs = [(own, values["energies"][rows]) for own, rows in rows_by_value(values["temperatures"])]
         else:
             runs = [(own.temperature, own.energy(lattice, coupling)) for own in groups_of(states)]  # type: ignore[misc]
-        if (ratio := fluctuation_ratio(runs)) is not None:
-            origin = "The energies" if "energies" in values else "The energies from data.lattice and data.coupling"
-            return [
-                f"{origin} break var(E) = T² dE/dT at {sides(states.shape)}: they seem to be "
-                f"{diagnosis(ratio, states.n_spins)}. They are not used for reweighting, which needs each whole "
-                "state's energy in the temperature's units."
-            ]
+        if faults := energy_faults(runs, "energies" in values, sides(states.shape), states.n_spins):
+            return faults
     return []

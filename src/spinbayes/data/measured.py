@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from spinbayes.errors import UserError
-from spinbayes.physics.lattices import Lattice, neighbour_table
-from spinbayes.physics.observables import energy_per_site
-from spinbayes.reading.states import States
+from spinbayes.physics.lattices import Lattice
+from spinbayes.physics.models import SpinModel
+from spinbayes.reading.states import States, rows_by_value
 
 STATES_PER_BIN, MAX_BINS, MAX_TEMPERATURES = 25, 40, 500
 
@@ -26,17 +26,7 @@ class Group(NamedTuple):
         """Of the whole lattice, [snapshot], where it was given or the model is known."""
         if self.energies is not None or not (lattice and coupling):
             return self.energies
-        if len(set(self.spins.shape[1:])) > 1:
-            raise UserError("data.lattice gives energies only for L × L states. Give data.energies in its place.")
-        neighbours = neighbour_table(lattice, self.spins.shape[-1])
-        return coupling * len(neighbours) * energy_per_site(self.spins, neighbours)
-
-
-def by_temperature(temperatures: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-    """Each temperature with its rows."""
-    order = np.argsort(temperatures, kind="stable")
-    values, starts = np.unique(temperatures[order], return_index=True)
-    return zip(values.tolist(), np.split(order, starts[1:]), strict=True)
+        return SpinModel(lattice, coupling).energies(self.spins)
 
 
 def _group(states: States, temperature: float | None, rows: np.ndarray, is_mixed: bool = False) -> Group:
@@ -47,13 +37,13 @@ def _group(states: States, temperature: float | None, rows: np.ndarray, is_mixed
 
 def groups_of(states: States) -> Iterator[Group]:
     """By rising temperature."""
-    return (_group(states, *own) for own in by_temperature(states.values["temperatures"]))
+    return (_group(states, *own) for own in rows_by_value(states.values["temperatures"]))
 
 
 def audited_groups(states: States) -> Iterator[Group]:
     """By temperature; in bins, where those are many or have few states; or by label, where they are unknown."""
     if "temperatures" not in states.values:
-        for _, rows in by_temperature(states.values.get("labels", np.zeros(len(states)))):
+        for _, rows in rows_by_value(states.values.get("labels", np.zeros(len(states)))):
             yield _group(states, None, rows, is_mixed=True)
         return
     temperatures = states.values["temperatures"]

@@ -1,16 +1,25 @@
-"""Exact results for the 2D Ising ferromagnet with J = 1."""
+"""Known results. They are drawn for comparison and used by the audit, and never enter an estimate."""
 
 import math
 
 import numpy as np
 
 from spinbayes.physics.lattices import Lattice
+from spinbayes.physics.models import SpinModel
 
-CRITICAL_TEMPERATURE: dict[Lattice, float] = {
+CRITICAL_TEMPERATURE: dict[Lattice, float] = {  # of Ising's model at J = 1
     "square": 2 / math.log(1 + math.sqrt(2)),
     "triangular": 4 / math.log(3),
     "honeycomb": 2 / math.log(2 + math.sqrt(3)),
+    "cubic": 4.51152,  # not exact: Ferrenberg, Xu and Landau (2018)
 }
+
+
+def critical_temperature(model: SpinModel) -> float | None:
+    if model.n_states == 2:
+        return model.bond_gap / 2 * CRITICAL_TEMPERATURE[model.lattice]
+    is_self_dual = model.lattice == "square" and model.coupling > 0
+    return model.coupling / math.log(1 + math.sqrt(model.n_states)) if is_self_dual else None
 
 
 def square_log_partition(size: int, beta: float) -> float:

@@ -44,6 +44,18 @@ def fluctuation_ratio(runs: Sequence[tuple[float, np.ndarray]]) -> float | None:
     return None if 1 / TOLERANCE < ratio < TOLERANCE or abs(ratio - 1) < MAX_SIGMAS * error else ratio
 
 
+def energy_faults(runs: Sequence[tuple[float, np.ndarray]], are_given: bool, where: str, n_sites: int) -> list[str]:
+    """A warning, if the runs of one size have a `fluctuation_ratio`."""
+    if (ratio := fluctuation_ratio(runs)) is None:
+        return []
+    origin = "The energies" if are_given else "The energies from data.lattice and data.coupling"
+    return [
+        f"{origin} break var(E) = T² dE/dT at {where}: "
+        f"they seem to be {diagnosis(ratio, n_sites)}. They are not used for reweighting, which needs each whole "
+        "state's energy in the temperature's units."
+    ]
+
+
 def diagnosis(ratio: float, n_sites: int) -> str:
     """What energies with this `fluctuation_ratio` seem to be."""
     if np.isinf(size := abs(ratio)):

@@ -1,4 +1,4 @@
-"""Periodic 2D lattices, each laid out on an L × L grid so that a snapshot is an image."""
+"""Lattices, each laid out on a grid so that a snapshot is an array."""
 
 from typing import Literal
 
@@ -6,27 +6,47 @@ import numpy as np
 
 from spinbayes.errors import UserError
 
-Lattice = Literal["square", "triangular", "honeycomb"]
+PlaneLattice = Literal["square", "triangular", "honeycomb"]
+Lattice = Literal[PlaneLattice, "cubic"]
+
+
+def dimension_of(lattice: Lattice) -> int:
+    return 3 if lattice == "cubic" else 2
+
+
+def _neighbour_positions(lattice: Lattice, shape: tuple[int, ...]) -> np.ndarray:
+    """Before they are wrapped around: [axis, site, neighbour], with sites numbered row by row."""
+    positions = np.indices(shape).reshape(len(shape), -1, 1)
+    steps = [sign * step for step in np.eye(len(shape), dtype=int)[::-1] for sign in (1, -1)]
+    if lattice == "triangular":
+        steps += [np.array([1, 1]), np.array([-1, -1])]
+    found = positions + np.array(steps).T[:, None]
+    if lattice == "honeycomb":  # a brick wall: down and up in turn
+        return np.where(positions.sum(axis=0) % 2, found[..., [0, 1, 3]], found[..., :3])
+    return found
+
+
+def _require_closed(lattice: Lattice, shape: tuple[int, ...]) -> None:
+    if min(shape) < 3:
+        raise UserError(f"a periodic lattice needs a size of at least 3, not {min(shape)}")
+    if lattice == "honeycomb" and (odd := [side for side in shape if side % 2]):
+        raise UserError(f"the honeycomb lattice closes only at an even size, not {odd[0]}")
 
 
 def neighbour_table(lattice: Lattice, size: int) -> np.ndarray:
-    """The neighbours of each site, [site, neighbour], with sites numbered row by row."""
-    if size < 3:
-        raise UserError(f"a periodic lattice needs a size of at least 3, not {size}")
-    row, column = np.divmod(np.arange(size * size), size)
-    steps: list[tuple[int | np.ndarray, int]] = [(0, 1), (0, -1)]
-    if lattice == "honeycomb":
-        if size % 2:
-            raise UserError(f"the honeycomb lattice closes only at an even size, not {size}")
-        steps.append((1 - 2 * ((row + column) % 2), 0))  # a brick wall: down and up in turn
-    else:
-        steps += [(1, 0), (-1, 0)]
-    if lattice == "triangular":
-        steps += [(1, 1), (-1, -1)]
-    sites = [(row + down) % size * size + (column + right) % size for down, right in steps]
-    return np.stack(sites, axis=1).astype(np.uint32)
+    """The neighbours of each site of the periodic lattice, [site, neighbour]."""
+    _require_closed(lattice, shape := (size,) * dimension_of(lattice))
+    return np.ravel_multi_index(tuple(_neighbour_positions(lattice, shape)), shape, mode="wrap").astype(np.uint32)
 
 
-def slots_of(neighbours: np.ndarray) -> tuple[int, ...]:
-    """A tuple with an entry for each neighbour. numba knows a tuple's length as it compiles, and unrolls the loop."""
-    return tuple(range(neighbours.shape[1]))
+def bond_list(lattice: Lattice, shape: tuple[int, ...], is_periodic: bool = True) -> np.ndarray:
+    """Each pair of neighbours once, [bond, 2]."""
+    if len(shape) != dimension_of(lattice):
+        raise UserError(f"the {lattice} lattice has {dimension_of(lattice)} axes, and these states have {len(shape)}")
+    if is_periodic:
+        _require_closed(lattice, shape)
+    positions = _neighbour_positions(lattice, shape)
+    others = np.ravel_multi_index(tuple(positions), shape, mode="wrap")
+    is_inside = (np.array(np.unravel_index(others, shape)) == positions).all(axis=0)
+    sites, slots = np.nonzero((np.arange(len(others))[:, None] < others) & (is_inside | is_periodic))
+    return np.stack([sites, others[sites, slots]], axis=1).astype(np.uint32)

@@ -1,35 +1,13 @@
-"""Energy and magnetisation of snapshots, and how correlated a series of them is."""
+"""The magnetisation of snapshots, and how correlated a series of them is."""
 
 import numpy as np
 from scipy.signal import fftconvolve
-
-from spinbayes.compiling import compiled
-from spinbayes.physics.lattices import slots_of
 
 
 def magnetisation(spins: np.ndarray) -> np.ndarray:
     """Mean spin of each state: [state, ...] → [state]."""
     flat = spins.reshape(len(spins), -1)
     return flat.sum(axis=1, dtype=np.int32) / flat.shape[1]
-
-
-def energy_per_site(spins: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Energy per site at J = 1: [state, ...] and [site, neighbour] → [state]."""
-    return -_bond_sums(spins.reshape(len(spins), -1), neighbours.ravel(), slots_of(neighbours)) / (2 * len(neighbours))
-
-
-@compiled(nogil=True)
-def _bond_sums(spins: np.ndarray, table: np.ndarray, slots: tuple[int, ...]) -> np.ndarray:
-    sums = np.empty(len(spins))
-    for state in range(len(spins)):
-        own, total = spins[state], 0
-        for site in range(len(own)):
-            field = 0
-            for k in range(len(slots)):
-                field += own[table[np.uint64(site * len(slots) + k)]]
-            total += own[site] * field
-        sums[state] = total
-    return sums
 
 
 def autocorrelation_time(series: np.ndarray) -> float:

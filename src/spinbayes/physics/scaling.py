@@ -1,134 +1,250 @@
-"""Tc and ν from cumulant curves of several sizes. No exact value or exponent goes in.
+"""One Bayesian fit of finite-size scaling to every size, control value and observable. No known value goes in.
 
-Near Tc every size follows one curve of (T − Tc) L^(1/ν). So the temperature at which a size reaches a fixed cumulant
-is Tc + a L^(−1/ν), and the width between two fixed cumulants is proportional to L^(−1/ν), up to corrections in L^(−ω).
+Each observable follows A(x, L) = c ln L + f(u) + corrections, with u = (x − x_c) L^(1/ν). One with an exponent c is
+fitted as its logarithm. f and the corrections' shapes have Gaussian-process priors (Harada, arXiv:1102.4149), so that
+they and c are integrated out exactly. Only the few `Parameters` are sampled.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy import linalg, stats
 
-from spinbayes.errors import UserError
-from spinbayes.intervals import Marginals
-from spinbayes.physics.reweighting import Curve
+from spinbayes.physics.importance import importance_draws
 
-MIN_SIZES = 3
-LEVEL_STEP = 0.01
-LOWEST_CROSSING = 0.2  # the cumulant is 0 in the disordered phase, where noise makes curves cross anywhere
-CORRECTIONS = (1.0, 2.0, 3.0, None)  # guesses at ω; None fits the larger sizes with no correction
+MAX_LENGTH = 1.5  # of correlation in f, in asinh(u / width)
+SHAPE_SD = 2.0  # of f, in an observable's units
+INDEPENDENT_SHARE = 0.01  # added to each variance, since a covariance's smallest directions are poorly known
+BACKGROUND, EDGES = 4.0, 3.0  # their corrections at L = 1, in an observable's units
+CHUNK = 50  # draws whose matrices are held at once
 
-
-class Estimate(NamedTuple):
-    """A value with the standard deviation from each source of error. `posterior` is NaN for a single draw."""
-
-    mean: float
-    posterior: float
-    monte_carlo: float
-    extrapolation: float
-
-    def summary(self) -> Marginals:
-        return Marginals.of_normal(np.array(self.mean), np.sqrt(np.nansum(np.square(self[1:]))))
+# The mean and the sd of each logarithm.
+INVERSE_NU_PRIOR = (np.log(1.2), 0.7)
+OMEGA_PRIOR = (np.log(1.2), 0.4)
+CORRECTION_PRIOR = (0.0, 0.7)  # at L = 1, in an observable's units
+BENDING_PRIOR = (np.log(2), 0.8)
+EXCESS_PRIOR = (-3.0, 1.5)  # the share by which the points scatter more than their errors say
+LENGTH_PRIOR = (1.5, 1.2)  # the odds of its share of `MAX_LENGTH`
 
 
-class Scaling(NamedTuple):
-    tc: Estimate
-    nu: Estimate
-    level: float  # the cumulant at which the sizes are compared
-    at_level: Marginals  # the temperature at which each size reaches it, [size]
+class Observable(NamedTuple):
+    name: str
+    unit: float  # a large change in it
+    has_exponent: bool
 
 
-def crossing(small: Curve, large: Curve) -> tuple[float, float]:
-    """The temperature and the cumulant at which a larger size stops being the more ordered one."""
-    low, high = max(small.temperatures[0], large.temperatures[0]), min(small.temperatures[-1], large.temperatures[-1])
-    grid = np.linspace(low, high, 2001)
-    of_small, of_large = (np.interp(grid, own.temperatures, own.cumulant.mean(axis=0)) for own in (small, large))
-    best = np.cumsum(of_large - of_small).argmax()  # a running sum is not fooled by noise
-    if low >= high or best in (0, len(grid) - 1) or of_large[best] < LOWEST_CROSSING:
-        raise UserError(
-            f"the sizes' cumulants do not cross between T = {low:.4g} and {high:.4g}, so these temperatures do not "
-            "bracket a transition, or there are too few snapshots"
+@dataclass(frozen=True)
+class Points:
+    observables: tuple[Observable, ...]
+    sizes: np.ndarray  # [point]
+    controls: np.ndarray  # [point]
+    values: np.ndarray  # [observable, point]
+    covariance: np.ndarray  # [observable × point, observable × point]
+    has_edges: bool = False  # which bring corrections in 1/L
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.covariance)).reshape(self.values.shape)
+
+    def merged(self, weights: np.ndarray) -> Self:
+        """Each row of `weights`, [new point, point], averages some points of one size."""
+        each = np.kron(np.eye(len(self.observables)), weights)
+        sizes, covariance = self.sizes[weights.argmax(axis=1)], each @ self.covariance @ each.T
+        values = self.values @ weights.T
+        return replace(self, sizes=sizes, controls=weights @ self.controls, values=values, covariance=covariance)
+
+    def only(self, kept: np.ndarray) -> Self:
+        return self.merged(np.eye(len(kept))[kept])
+
+
+class Parameters(NamedTuple):
+    """Each is [draw]."""
+
+    critical: np.ndarray
+    inverse_nu: np.ndarray
+    width: np.ndarray  # in the control, over which f changes, at the size `Scaling.reference`
+    omega: np.ndarray
+    correction: np.ndarray
+    bending: np.ndarray
+    scatter: np.ndarray  # a factor on the errors
+    length: np.ndarray  # of correlation in f and in the corrections
+
+    @classmethod
+    def of(cls, free: np.ndarray) -> Self:
+        """From [draw, parameter] with no bounds."""
+        inverse_nu, width, omega, correction, bending, excess, odds = np.exp(free[:, 1:].clip(-60, 60)).T
+        length = MAX_LENGTH * odds / (1 + odds)
+        return cls(
+            free[:, 0],
+            inverse_nu.clip(0.02, 8),
+            width,
+            omega,
+            correction.clip(max=100),
+            bending.clip(max=100),
+            1 + excess,
+            length,
         )
-    return float(grid[best]), float(of_large[best])
+
+    def at(self, draws: slice) -> Self:
+        return type(self)(*(own[draws] for own in self))
+
+    def median(self) -> Self:
+        return type(self)(*(np.median(own, keepdims=True) for own in self))
 
 
-def _temperatures_at(levels: np.ndarray, curve: Curve, near: float, size: int) -> np.ndarray:
-    """Where the curve falls through each level: [interpolation, version, level].
+class Guess(NamedTuple):
+    """Where the search starts. It also centres the priors that have the control's units."""
 
-    The versions are the variants' mean, then each variant, then the mean under each resample.
-    """
-    versions = np.vstack([curve.cumulant.mean(axis=0), curve.cumulant, curve.resampled.mean(axis=1)])
-    known = curve.temperatures
-    fine = np.interp(np.arange(8 * len(known) - 7) / 8, np.arange(len(known)), known)
-    straight = np.array([np.interp(fine, known, version) for version in versions])
-    found = np.empty((2, len(versions), len(levels)))
-    rows = np.arange(len(versions))
-    # Where temperatures are far apart the two interpolations differ, and that difference is part of the error.
-    for kind, values in enumerate([CubicSpline(known, versions, axis=1)(fine), straight]):
-        for index, level in enumerate(levels):
-            falls = (values[:, :-1] >= level) & (values[:, 1:] < level)
-            if not falls[0].any() or falls.any(axis=1).mean() < 0.9:
-                raise UserError(
-                    f"at L = {size} the cumulant does not clearly fall through {level:.3f} between T = {known[0]:.4g} "
-                    f"and {known[-1]:.4g}. The temperatures must bracket the transition, with enough snapshots."
-                )
-            point = np.where(falls, np.abs(fine[:-1] - near), np.inf).argmin(axis=1)
-            above, below = values[rows, point] - level, level - values[rows, point + 1]
-            inside = fine[point] + np.diff(fine)[point] * above / np.where(falls.any(axis=1), above + below, 1)
-            found[kind, :, index] = np.where(
-                falls.any(axis=1), inside, np.where(values[:, 0] < level, fine[0], fine[-1])
-            )
-    return found
+    critical: float
+    spread: float
+    inverse_nu: float
+    width: float
+    log_width_sd: float
 
 
-def _first_coefficient(columns: list[np.ndarray], values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Of a weighted least-squares fit to each row of [version, size]. Each column is [size] or [version, size]."""
-    design = np.stack(np.broadcast_arrays(*columns), axis=-1) * weights[:, None]
-    return np.vecdot(np.linalg.pinv(design)[..., 0, :], values * weights)
+class Goodness(NamedTuple):
+    chi_square: float
+    expected: float  # if the model holds and the errors are right
+    p_value: float
 
 
-def _fit(
-    sizes: np.ndarray, centres: np.ndarray, log_widths: np.ndarray, weights: np.ndarray, omega: float | None
-) -> np.ndarray:
-    """Tc and ν, [version, 2], from the temperatures at the level and the log widths, each [version, size].
-
-    `weights`, [2, size], are for those two.
-    """
-    relative, one = sizes / sizes[-1], np.ones(len(sizes))
-    if omega is None:
-        weights = weights * (np.arange(len(sizes)) >= (len(sizes) - 1) // 2)
-    correction = [] if omega is None else [relative**-omega]
-    inverse_nu = _first_coefficient([-np.log(relative), one, *correction], log_widths, weights[1]).clip(0.1, 10)
-    shift = relative ** -inverse_nu[:, None]
-    tc = _first_coefficient([one, shift, *(shift * term for term in correction)], centres, weights[0])
-    return np.stack([tc, 1 / inverse_nu], axis=-1)
+def _similarity(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """[..., point] and [..., other point] → [..., point, other point]."""
+    return np.exp(-0.5 * np.square(one[..., None] - other[..., None, :]))
 
 
-def scale(curves: dict[int, Curve]) -> Scaling:
-    """Fits every version of the curves in every way, and reads each error from the matching spread."""
-    sizes = np.array(sorted(curves))
-    near, level = crossing(curves[sizes[0]], curves[sizes[-1]])
-    levels = level + LEVEL_STEP * np.array([1, 0, -1])
-    found = np.stack([_temperatures_at(levels, curves[size], near, size) for size in sizes], axis=-1)
-    centres = found[:, :, 1]  # [interpolation, version, size]
-    log_widths = np.log(np.maximum(found[:, :, 2] - found[:, :, 0], 1e-9))
-    n_variants = len(curves[sizes[0]].cumulant)
-    variants, resamples = slice(1, 1 + n_variants), slice(1 + n_variants, None)
-    noise = np.array([values[0, resamples].std(axis=0) for values in (centres, log_widths)])
-    # Where one power of L does not describe the corrections, the fit drifts as the smallest size is left out.
-    subsets = [sizes >= smallest for smallest in sizes[: 2 if len(sizes) > MIN_SIZES else 1]]
-    fits = np.array(
-        [
-            _fit(sizes, centre, width, kept / noise, omega)
-            for centre, width in zip(centres, log_widths, strict=True)
-            for kept in subsets
-            for omega in CORRECTIONS
+class Scaling:
+    """The model of some points. What takes one draw takes `Parameters` of length 1."""
+
+    def __init__(self, points: Points, reference: float) -> None:
+        self.points, self.reference = points, reference
+        self.floor = np.diag(INDEPENDENT_SHARE * np.diag(points.covariance))
+        self.units = np.array([own.unit for own in points.observables])
+        self.design = self._design(points.sizes)
+
+    def _design(self, sizes: np.ndarray) -> np.ndarray:
+        """What each observable's level multiplies, and then each exponent: [coefficient, observable × point]."""
+        each = np.eye(len(self.units))
+        scaled = each[[own.has_exponent for own in self.points.observables]]
+        return np.vstack([np.kron(each, np.ones(len(sizes))), np.kron(scaled, np.log(sizes / self.reference))])
+
+    def position(self, draws: Parameters, sizes: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """f's argument, [draw, point]. It draws in the tails, where f is flat or a power law."""
+        growth = (sizes / self.reference) ** draws.inverse_nu[:, None]
+        return np.arcsinh((controls - draws.critical[:, None]) * growth / draws.width[:, None])
+
+    def _kernel(self, draws: Parameters, sizes: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """The prior covariance of an observable of unit 1 at these points, [draw, point, point]."""
+        position = self.position(draws, sizes, controls)
+        amplitudes = [
+            np.full(position.shape, SHAPE_SD),
+            draws.correction[:, None] * sizes ** -draws.omega[:, None],  # the leading irrelevant field
+            draws.bending[:, None] * position * sizes ** -draws.inverse_nu[:, None],  # x is not quite the scaling field
+            np.broadcast_to(BACKGROUND * sizes**-2.0, position.shape),  # the lattice, and the regular background
+            np.broadcast_to(EDGES * self.points.has_edges / sizes, position.shape),
         ]
-    )  # [way, version, 2]
+        terms, stretched = np.stack(amplitudes, axis=2), position / draws.length[:, None]
+        return _similarity(stretched, stretched) * (terms @ terms.mT)
 
-    def estimate(values: np.ndarray) -> Estimate:
-        by_version = values.mean(axis=0)
-        posterior = by_version[variants].std(ddof=1) if n_variants > 1 else np.nan
-        return Estimate(by_version[0], posterior, by_version[resamples].std(ddof=1), values[:, 0].std(ddof=1))
+    def _covariance(self, draws: Parameters) -> np.ndarray:
+        """Of all the values: [draw, observable × point, observable × point]."""
+        n = len(self.points.sizes)
+        shared = self._kernel(draws, self.points.sizes, self.points.controls) + 1e-11 * np.eye(n)
+        total = draws.scatter[:, None, None] ** 2 * self.points.covariance + self.floor
+        for index, unit in enumerate(self.units):
+            total[:, index * n : (index + 1) * n, index * n : (index + 1) * n] += unit**2 * shared
+        return total
 
-    return Scaling(estimate(fits[..., 0]), estimate(fits[..., 1]), level, Marginals.of_normal(centres[0, 0], noise[0]))
+    def _linear_fit(self, draws: Parameters) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The log likelihood, [draw], and the mean and the precision of the coefficients of `design`."""
+        rows, n = np.vstack([self.design, self.points.values.ravel()]), self.points.values.size
+        # Bordering the matrix makes one batched factorisation whiten the rows as well.
+        bordered = np.tile(1e60 * np.eye(n + len(rows)), (len(draws.critical), 1, 1))
+        bordered[:, :n, :n], bordered[:, n:, :n] = self._covariance(draws), rows
+        root = np.linalg.cholesky(bordered)
+        design, values = root[:, n:-1, :n], root[:, -1, :n]
+        precision = design @ design.mT
+        mean = np.linalg.solve(precision, design @ values[..., None])[..., 0]
+        misfit = np.square(values - np.vecmat(mean, design)).sum(axis=1)
+        log_volume = np.log(root.diagonal(axis1=1, axis2=2)[:, :n]).sum(axis=1) + np.linalg.slogdet(precision)[1] / 2
+        return -misfit / 2 - log_volume, mean, precision
+
+    def linear_fit(self, draws: Parameters) -> list[np.ndarray]:
+        chunks = (draws.at(slice(start, start + CHUNK)) for start in range(0, len(draws.critical), CHUNK))
+        return list(map(np.concatenate, zip(*map(self._linear_fit, chunks), strict=True)))
+
+    def sample(self, guess: Guess, worth: int, generator: np.random.Generator) -> tuple[Parameters, float]:
+        """Posterior draws, and how many independent ones they are worth."""
+        low, high = self.points.controls.min(), self.points.controls.max()
+        of_data = [((low + high) / 2, high - low), INVERSE_NU_PRIOR, (np.log(guess.width), guess.log_width_sd)]
+        means, sds = np.array([*of_data, OMEGA_PRIOR, CORRECTION_PRIOR, BENDING_PRIOR, EXCESS_PRIOR, LENGTH_PRIOR]).T
+
+        def log_density(free: np.ndarray) -> np.ndarray:
+            return self.linear_fit(Parameters.of(free))[0] - np.square((free - means) / sds).sum(axis=1) / 2
+
+        centre = np.array([guess.critical, np.log(guess.inverse_nu), *means[2:]])
+        spread = np.array([guess.spread, 0.3, *sds[2:]])
+        free, found = importance_draws(log_density, centre, spread, worth, generator)
+        return Parameters.of(free), found
+
+    def exponents(self, draws: Parameters, generator: np.random.Generator) -> dict[str, np.ndarray]:
+        """A c for each draw, [draw], of each observable that has one."""
+        _, mean, precision = self.linear_fit(draws)
+        noise = np.matvec(np.linalg.cholesky(np.linalg.inv(precision)), generator.normal(size=mean.shape))
+        names = [own.name for own in self.points.observables if own.has_exponent]
+        return dict(zip(names, (mean + noise).T[len(self.units) :], strict=True))
+
+    def _projected_precision(self, draw: Parameters) -> np.ndarray:
+        """Of the values, with nothing known of the levels and exponents."""
+        (covariance,) = self._covariance(draw)
+        precision = linalg.cho_solve(linalg.cho_factor(covariance), np.eye(len(covariance)))
+        along = precision @ self.design.T
+        return precision - along @ np.linalg.solve(self.design @ along, along.T)
+
+    def _pull(self, draw: Parameters) -> np.ndarray:
+        """The covariance's inverse times the values, less their levels and exponents: [observable × point]."""
+        centred = self.points.values.ravel() - self.linear_fit(draw)[1][0] @ self.design
+        return linalg.cho_solve(linalg.cho_factor(self._covariance(draw)[0]), centred)
+
+    def residuals(self, draw: Parameters) -> np.ndarray:
+        """From the fit with its corrections, [observable, point]."""
+        noise = draw.scatter**2 * self.points.covariance + self.floor
+        return (noise @ self._pull(draw)).reshape(self.points.values.shape)
+
+    def master(self, draw: Parameters, positions: np.ndarray) -> np.ndarray:
+        """f, [observable, position], as it is at the reference size."""
+        (known,) = self.position(draw, self.points.sizes, self.points.controls)
+        levels, pull = self.linear_fit(draw)[1][0, : len(self.units)], self._pull(draw).reshape(len(self.units), -1)
+        return levels[:, None] + np.square(SHAPE_SD * self.units)[:, None] * (
+            pull @ _similarity(known / draw.length, positions / draw.length)
+        )
+
+    def goodness(self, draw: Parameters) -> Goodness:
+        """Against the errors as they were given."""
+        draw = draw._replace(scatter=np.ones(1))
+        pull, precision, noise = self._pull(draw), self._projected_precision(draw), self.points.covariance + self.floor
+        shares = precision @ noise @ (np.eye(len(noise)) - precision @ self.floor)  # the floor is not in the data
+        chi_square, expected, half_variance = pull @ noise @ pull, shares.trace(), np.sum(shares * shares.T)
+        p_value = stats.gamma.sf(chi_square, expected**2 / half_variance / 2, scale=2 * half_variance / expected)
+        return Goodness(float(chi_square), float(expected), float(p_value))
+
+    def predict(self, draw: Parameters, sizes: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """The fit with its corrections, [observable, point]."""
+        points, n = self.points, len(self.points.sizes)
+        (kernel,) = self._kernel(draw, np.append(points.sizes, sizes), np.append(points.controls, controls))
+        trend = (self.linear_fit(draw)[1][0] @ self._design(sizes)).reshape(len(self.units), -1)
+        return trend + np.square(self.units)[:, None] * (self._pull(draw).reshape(-1, n) @ kernel[:n, n:])
+
+    def jacobian(self, draw: Parameters) -> np.ndarray:
+        """Of f by the critical value and by 1/ν, [2, observable × point]."""
+        sizes, controls = self.points.sizes, self.points.controls
+        (position,), step = self.position(draw, sizes, controls), 1e-2
+        slope = (self.master(draw, position + step) - self.master(draw, position - step)) / (2 * step)
+        by_critical = -((sizes / self.reference) ** draw.inverse_nu) / draw.width / np.cosh(position)
+        by_exponent = np.tanh(position) * np.log(sizes / self.reference)
+        return np.array([(slope * own).ravel() for own in (by_critical, by_exponent)])
+
+    def forecast(self, draw: Parameters, jacobian: np.ndarray) -> np.ndarray:
+        """The variances of the critical value and of 1/ν that the errors would leave, near this draw."""
+        return np.diag(np.linalg.inv(jacobian @ self._projected_precision(draw) @ jacobian.T))

@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 
 from spinbayes.errors import UserError, one_line
+from spinbayes.reading.layout import MAX_STATES
+from spinbayes.reading.states import States, pack
+
+RARE_STATE = 0.005  # a rarer value is taken for a mistake, unless q is given
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
@@ -46,8 +50,36 @@ def as_spins(values: Any) -> np.ndarray:
     return spins
 
 
+def with_gaps(values: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The states of sites as numbers, and which are missing: those that are masked or NaN."""
+    is_masked = isinstance(values, np.ma.MaskedArray)
+    array = as_array(values.data if is_masked else values, "spins")
+    is_missing = np.isnan(array) if array.dtype.kind == "f" else np.zeros(array.shape, bool)
+    return array, is_missing | np.ma.getmaskarray(values) if is_masked else is_missing
+
+
+def as_states(values: Any, q: int | None) -> States:
+    """Spins as `as_spins` takes them, or whole numbers for more states, in [state, ...]. Some may be missing."""
+    array, is_missing = with_gaps(values)
+    shape, has_gaps = tuple(side for side in array.shape[1:] if side > 1) or (1,), is_missing.any()
+    known = np.where(is_missing, 1, array) if has_gaps else array
+    try:
+        codes, levels = (as_spins(known) > 0).view(np.uint8), [-1.0, 1.0]
+    except UserError:
+        found, counts = np.unique(array[~is_missing], return_counts=True)
+        is_plausible = len(found) == q or (2 < len(found) <= MAX_STATES and counts.min() > RARE_STATE * counts.sum())
+        if array.ndim < 2 or not is_plausible or (found != found.round()).any():
+            raise
+        codes, levels = np.searchsorted(found, known).astype(np.uint8), found.astype(float).tolist()
+    if q not in (None, len(levels)):
+        raise UserError(f"expected q={q} states of a site, and got {len(levels)}")
+    codes[is_missing] = len(levels)
+    planes = pack(codes.reshape(len(codes), -1), list(range(len(levels) + has_gaps)))
+    return States(planes, shape, {}, tuple(levels), gaps="the array" * int(has_gaps))
+
+
 def as_values(values: Any, kind: str, n_states: int) -> np.ndarray:
-    """The "labels", "temperatures" or "energies" of the states, [state] or [state, 1] → float64 [state]."""
+    """The "labels", "temperatures", "control" or "energies" of the states, [state] or [state, 1] → float64 [state]."""
     array = as_array(values, kind)
     if array.shape not in ((n_states,), (n_states, 1)):
         raise UserError(f"expected {kind} of shape ({n_states},), one for each state, and got {array.shape}")

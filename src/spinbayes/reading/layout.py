@@ -21,6 +21,7 @@ def _as_list(items: Any) -> Any:
 Text = Annotated[str, BeforeValidator(lambda own: str(own) if isinstance(own, int | float | PathLike) else own)]
 Name = Annotated[Text, AfterValidator(plain)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+StateCount = Annotated[int, Field(ge=2, le=MAX_STATES)]
 Decimal = Literal["point", "comma"]
 Axis = Literal["state", "control", "spin", "x", "y", "z"]
 Shape = Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list), Field(min_length=1, max_length=3)]
@@ -52,7 +53,7 @@ class Layout(Dialect):
     shape: Shape | None = None
     size: PositiveInt | None = None
     up: Name | None = None
-    q: Annotated[int, Field(ge=2, le=MAX_STATES)] | None = None
+    q: StateCount | None = None
     missing: Literal["keep", "drop"] = "keep"
     # What the task knows.
     wants_lattice: bool = True  # whether a flat state is L × L if it can be

@@ -1,6 +1,7 @@
 """Spin states of one size, packed into bits, with the values that go with them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -28,6 +29,13 @@ def pack(codes: np.ndarray, recoding: list[int]) -> list[np.ndarray]:
         bits = (chunk == only[0] if len(only) == 1 else is_set[chunk] for chunk in chunks)  # comparing is far quicker
         planes.append(np.concatenate([np.packbits(own, axis=1) for own in bits]))
     return planes
+
+
+def rows_by_value(values: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+    """Each distinct value of [row], from the lowest, with its rows in their order."""
+    order = np.argsort(values, kind="stable")
+    distinct, starts = np.unique(values[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=True)
 
 
 @dataclass

@@ -32,6 +32,7 @@ class Record(BaseModel):
     format: int = FORMAT
     command: str
     finished: bool = False  # whether the results are those of the config and the checkpoint
+    has_model: bool = True  # which a fit to a table of observables has not
     job: str | None  # on Slurm, the job and task that started it
     seed: int
     threads: Annotated[int, Field(gt=0, le=1_024)]

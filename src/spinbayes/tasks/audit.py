@@ -17,23 +17,34 @@ from spinbayes.tasks.results import Results
 
 def _exact_energy(lattice: Lattice | None, coupling: float | None, size: int, temperature: float) -> float | None:
     """Per site, where it is known."""
-    return coupling * square_energy(size, temperature / coupling) if coupling and lattice == "square" else None
+    if not coupling or lattice != "square" or (coupling < 0 and size % 2):
+        return None
+    return abs(coupling) * square_energy(size, temperature / abs(coupling))
 
 
 def audit_groups(
-    groups: Iterable[Group], lattice: Lattice | None, coupling: float | None, label_advice: str
+    groups: Iterable[Group],
+    lattice: Lattice | None,
+    coupling: float | None,
+    label_advice: str,
 ) -> tuple[list[audit.Finding], list[str]]:
     """A finding for each group, and the warnings."""
     findings: list[audit.Finding] = []
     labels, magnetisations, temperatures, warnings = [], [], [], []
     for group in groups:
         spins, temperature = group.spins, group.temperature or np.nan
+        if coupling and coupling < 0:  # turning one sublattice over makes it a ferromagnet
+            spins = spins * (1 - 2 * (np.indices(spins.shape[1:]).sum(axis=0) % 2)).astype(np.int8)
         m, energy = np.abs(magnetisation(spins)), group.energy(lattice, coupling)
         if group.labels is not None:
             labels.append(group.labels)
             magnetisations.append(m)
             temperatures.append(np.full(len(m), temperature))
-        exact = None if group.is_mixed else _exact_energy(lattice, coupling, spins.shape[-1], temperature)
+        exact = (
+            None
+            if group.is_mixed or len(set(spins.shape[1:])) > 1
+            else _exact_energy(lattice, coupling, spins.shape[-1], temperature)
+        )
         per_site = None if energy is None else energy / spins[0].size
         findings.append(audit.examine(audit.Series(temperature, m, per_site, exact, spins, group.is_mixed)))
 

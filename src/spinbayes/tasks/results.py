@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -14,7 +15,7 @@ from spinbayes.storage import atomic_write, write_text
 
 @dataclass
 class Results:
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)  # numbers, or a word such as `transition/kind`
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     figures: dict[str, bytes] = field(default_factory=dict)  # PNG
     read: list[str] = field(default_factory=list)  # the data's notes, which the terminal shows before the fit
@@ -26,6 +27,14 @@ class Results:
     def draw(self, name: str, figure: Figure) -> None:
         self.figures[name] = to_png(figure)
 
+    def lead_with(self, other: Results) -> None:
+        """Puts the `other` results before these."""
+        self.metrics, self.figures = other.metrics | self.metrics, other.figures | self.figures
+        self.tables |= other.tables
+        self.seconds |= other.seconds
+        self.notes = list(dict.fromkeys(other.notes + self.notes))
+        self.warnings = list(dict.fromkeys(self.warnings + other.warnings))
+
     def write(self, folder: Path) -> None:
         for name, table in self.tables.items():
             with atomic_write(folder / f"{name}.csv") as file:
@@ -36,7 +45,10 @@ class Results:
         if self.seconds:
             write_text(folder / "seconds.json", json.dumps(self.seconds, indent=2) + "\n")
         if self.metrics:
-            known = {name: value if math.isfinite(value) else None for name, value in self.metrics.items()}
+            known = {
+                name: value if isinstance(value, str) or math.isfinite(value) else None
+                for name, value in self.metrics.items()
+            }
             write_text(folder / "metrics.json", json.dumps(known, indent=2) + "\n")
 
 

@@ -1,5 +1,6 @@
 """Spin states with what is known of each: read from files, simulated, or handed over as arrays. No torch."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,16 +13,19 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from spinbayes.data.measured import groups_of, require_whole_model
 from spinbayes.errors import UserError
 from spinbayes.limits import require_memory
-from spinbayes.physics.exact import CRITICAL_TEMPERATURE
-from spinbayes.physics.lattices import Lattice, neighbour_table
-from spinbayes.physics.observables import energy_per_site, magnetisation
+from spinbayes.physics.exact import critical_temperature
+from spinbayes.physics.lattices import Lattice
+from spinbayes.physics.models import Coupling, SpinModel
+from spinbayes.physics.observables import magnetisation
 from spinbayes.physics.wolff import sample_chains
 from spinbayes.reading.account import headline
 from spinbayes.reading.collection import read_collections
-from spinbayes.reading.given import as_array, as_spins, as_values
-from spinbayes.reading.layout import Layout, Text
+from spinbayes.reading.given import as_array, as_states, as_values
+from spinbayes.reading.layout import Layout, StateCount, Text
 from spinbayes.reading.states import States
 from spinbayes.reading.words import sides
+from spinbayes.transitions.pilot import simulated_states
+from spinbayes.transitions.scan import Boundary
 from spinbayes.validation import checked
 
 if TYPE_CHECKING:
@@ -29,14 +33,15 @@ if TYPE_CHECKING:
 
 type OneOrMore[T] = Annotated[list[T], Field(min_length=1), BeforeValidator(lambda own: np.atleast_1d(own).tolist())]
 _ARGUMENTS = {*Layout.__dataclass_fields__, "path", "lattice", "coupling", "ordered_below", "disordered_above"}
-_OPTION = re.compile(r"""'?\bdata\.(\w+)(?:=(\[[^]]*]|"[^"]*"|[\w*/-]+(?:\.\w+)*))?'?""")
+_ARGUMENTS |= {"boundary", "columns", "order", "between"}
+_OPTION = re.compile(r"""'?\b(?:data|study)\.(\w+)(?:=(\[[^]]*]|"[^"]*"|[\w*/-]+(?:\.\w+)*))?'?""")
 
 
 def as_arguments(message: str) -> str:
     """In Python, a message that advises the option `data.axes=[y,x]` should advise the argument `axes=["y", "x"]`."""
 
     def literal(word: str) -> str:
-        is_plain = re.fullmatch(r'-?[\d.]+|".*"|…', word)
+        is_plain = re.fullmatch(r'-?[\d.]+(e[+-]?\d+)?|".*"|…', word)
         return word if is_plain else word.title() if word in ("true", "false") else f'"{word}"'
 
     def argument(match: re.Match[str]) -> str:
@@ -67,18 +72,24 @@ class Snapshots:
     size, which is a state's first side. Those that are not known are empty. `notes` says what was skipped or assumed.
 
     Args:
-        spins: ±1, 0/1 or booleans in [state, L, L], or [state, spin] with no lattice. For several sizes, a dictionary
-            of such arrays by size. Keep the states of a Markov chain in their order.
+        spins: ±1, 0/1 or booleans, or whole numbers for more states, in [state, *lattice] with one to three axes.
+            Missing sites are masked or NaN. For several sizes, a dictionary of such arrays by size. Keep the states of
+            a Markov chain in their order.
         temperatures: [state], or one number for all; for several sizes, a dictionary like that of the spins.
         energies: of the whole state, [state]; likewise.
         labels: 0 for ordered and 1 for disordered, [state]; likewise.
-        lattice, coupling: "square", "triangular" or "honeycomb", and J. They give the energies of a ferromagnet.
+        control: what was scanned, if not the temperature; like the temperatures.
+        lattice, coupling: "square", "triangular", "honeycomb" or "cubic", and J. They give the energies of Ising's
+            model, or of Potts's for more states.
+        boundary: "periodic" or "open"; by default it is measured.
+        q: the number of states of a site, where rare values leave it open.
 
     >>> Snapshots({4: np.ones((10, 4, 4)), 6: np.zeros((10, 6, 6))}, temperatures=1.5)
     20 snapshots of 4 × 4, 6 × 6 spins at T = 1.5
     """
 
     critical_temperature: float | None = None  # the exact one, of a simulated model; only ever drawn for comparison
+    boundary: Boundary | None = None
 
     @checked
     def __init__(
@@ -88,15 +99,19 @@ class Snapshots:
         energies: Any = None,
         labels: Any = None,
         *,
+        control: Any = None,
         lattice: Lattice | None = None,
-        coupling: PositiveFloat | None = None,
+        coupling: Coupling | None = None,
+        boundary: Boundary | None = None,
+        q: StateCount | None = None,
     ) -> None:
-        given = {"labels": labels, "temperatures": temperatures, "energies": energies}
+        self.boundary = boundary
+        given = {"labels": labels, "temperatures": temperatures, "energies": energies, "control": control}
         known = {kind: values for kind, values in given.items() if values is not None}
         if isinstance(spins, Mapping):
-            collections = [_states(spins[key], _entries(known, key), key) for key in spins]
+            collections = [_states(spins[key], _entries(known, key), key, q) for key in spins]
         else:
-            collections = [_states(spins, known, None)]
+            collections = [_states(spins, known, None, q)]
         with naming_arguments():
             self._hold(collections, lattice, coupling)
 
@@ -186,17 +201,16 @@ def _entries(known: dict[str, Any], size: Any) -> dict[str, Any]:
     return {kind: values[size] if isinstance(values, Mapping) else values for kind, values in known.items()}
 
 
-def _states(spins: Any, known: dict[str, Any], size: Any) -> States:
-    array = as_spins(spins)
-    shape = tuple(side for side in array.shape[1:] if side > 1) or (1,)
-    if isinstance(size, int | np.integer) and shape == (size**2,):
-        shape = (int(size), int(size))
-    if size is not None and size != shape[0]:
-        raise UserError(f"expected spins[{size!r}] to be of that size, as (states, L, L), and got {array.shape}")
-    if "temperatures" in known and not as_array(known["temperatures"], "temperatures").ndim:
-        known = known | {"temperatures": np.full(len(array), float(known["temperatures"]))}
-    values = {kind: as_values(own, kind, len(array)) for kind, own in known.items()}
-    return States.of_spins(array, shape, values)
+def _states(spins: Any, known: dict[str, Any], size: Any, q: int | None) -> States:
+    states = as_states(spins, q)
+    if isinstance(size, int | np.integer) and states.shape in ((size**2,), (size**3,)):
+        states.shape = (int(size),) * (2 if states.shape == (size**2,) else 3)
+    if size is not None and size != states.shape[0]:
+        raise UserError(f"expected spins[{size!r}] to be of that size, as (states, L, L), and got {np.shape(spins)}")
+    for kind, own in known.items():
+        is_shared = kind in ("temperatures", "control") and not as_array(own, kind).ndim
+        states.values[kind] = as_values(np.full(len(states), float(own)) if is_shared else own, kind, len(states))
+    return states
 
 
 @checked
@@ -204,7 +218,8 @@ def read_snapshots(
     path: Text,
     *,
     lattice: Lattice | None = None,
-    coupling: PositiveFloat | None = None,
+    coupling: Coupling | None = None,
+    boundary: Boundary | None = None,
     square: bool | None = None,
     **options: Any,
 ) -> Snapshots:
@@ -223,7 +238,7 @@ def read_snapshots(
         q: the number of states of a site, where rare values leave it open.
         missing: "drop" leaves out the states with missing values.
         na_values, decimal, charset, sheet, header, skip_lines: how a table was saved, where it does not show.
-        lattice, coupling: as in `Snapshots`.
+        lattice, coupling, boundary: as in `Snapshots`.
         square: True insists on L × L states, and False takes each row as a state. By default they are L × L if they
             can be.
 
@@ -239,7 +254,7 @@ def read_snapshots(
         for states in (own for own in collections if square and own.shape != (own.shape[0],) * 2):
             raise UserError(f"{path} has states of {sides(states.shape)} spins, which is not L × L")
         snapshots = Snapshots.of_states(collections, lattice, coupling)
-    snapshots.notes = list(map(as_arguments, notes))
+    snapshots.notes, snapshots.boundary = list(map(as_arguments, notes)), boundary
     return snapshots
 
 
@@ -250,35 +265,35 @@ def simulate(
     n: PositiveInt = 1_000,
     *,
     lattice: Lattice = "square",
-    coupling: PositiveFloat = 1.0,
+    coupling: Coupling = 1.0,
+    q: StateCount | None = None,
     sweeps: PositiveFloat = 3.0,
     seed: NonNegativeInt = 0,
 ) -> Snapshots:
-    """Equilibrium snapshots of the periodic 2D Ising ferromagnet, with their energies, by Wolff's cluster moves.
+    """Equilibrium snapshots of a periodic Ising or Potts model, with their energies, by Wolff's cluster moves.
 
     Args:
         size: L, or several.
         temperatures: one or several. Each size and temperature has a Markov chain of its own.
         n: snapshots from each chain, so that `spins[L]` is [temperature × n, L, L].
-        lattice: "square", "triangular" or "honeycomb".
-        coupling: J.
+        lattice: "square", "triangular", "honeycomb" or "cubic".
+        coupling: J; negative for an antiferromagnet.
+        q: the states of Potts's model, E = −J Σ δ(s, s'). None is Ising's.
         sweeps: flips of each spin between snapshots.
         seed: the result does not depend on the number of threads.
 
     >>> simulate([8, 12], [2.0, 2.3, 2.6], n=50)
     300 snapshots of 8 × 8, 12 × 12 spins at 3 temperatures from 2 to 2.6, with energies
     """
-    tables = {side: neighbour_table(lattice, side) for side in size}
-    count = n * len(temperatures)
-    needed = count * (1.5 * max(tables) ** 2 + sum(side**2 / 8 + 50 for side in tables))
-    require_memory(needed, f"{count * len(tables):,} snapshots", "Ask for fewer snapshots or a smaller lattice.")
-    reduced, collections = [temperature / coupling for temperature in temperatures], []
-    for side, neighbours in tables.items():
-        chains = sample_chains(neighbours, reduced, [n] * len(reduced), [seed, side], sweeps)
-        energies = [coupling * side**2 * energy_per_site(chain, neighbours) for chain in chains]
-        values = {"temperatures": np.repeat(temperatures, n), "energies": np.concatenate(energies)}
-        bits = np.concatenate([np.packbits(chain > 0, axis=1) for chain in chains])
-        collections.append(States([bits], (side, side), values))
-    snapshots = Snapshots.of_states(collections, lattice, coupling)
-    snapshots.critical_temperature = coupling * CRITICAL_TEMPERATURE[lattice]
+    model, count = SpinModel(lattice, coupling, q), n * len(temperatures)
+    sites = [math.prod(model.shape(side)) for side in size]
+    needed = count * (1.5 * max(sites) + sum(own * model.n_states.bit_length() / 8 + 50 for own in sites))
+    require_memory(needed, f"{count * len(sites):,} snapshots", "Ask for fewer snapshots or a smaller lattice.")
+
+    def states(side: int) -> States:
+        chains = sample_chains(model, side, temperatures, [n] * len(temperatures), [seed, side], sweeps)
+        return simulated_states(model, chains, temperatures)
+
+    snapshots = Snapshots.of_states(list(map(states, dict.fromkeys(size))), lattice, coupling)
+    snapshots.critical_temperature, snapshots.boundary = critical_temperature(model), "periodic"
     return snapshots

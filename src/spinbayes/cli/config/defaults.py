@@ -6,7 +6,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from spinbayes.errors import UserError, one_line
-from spinbayes.shipped import CONF
+from spinbayes.shipped import CONF, group_targets
 
 GROUPS = ("data", "net", "prior", "likelihood", "guide", "method", "mc", "ood", "experiment")
 SUGGESTED_STEPS = "${suggested.max_steps}"
@@ -24,7 +24,9 @@ def resolve_defaults(config: DictConfig) -> DictConfig:
             config = hydra.compose(job.job.config_name, [f"implied={task}", *job.overrides.task], True)
         except HydraException as error:
             raise UserError(f"{one_line(error)}, under the net and method that data.task={task} brings") from error
-        config.data.task, choices = task, config.hydra.runtime.choices
+        choices = config.hydra.runtime.choices
+    if task:
+        config.data.task = task
     with open_dict(config):
         trainer = OmegaConf.to_container(config.trainer) if OmegaConf.is_dict(config.trainer) else None
         if isinstance(trainer, dict) and trainer.get("max_epochs") and trainer.get("max_steps") == SUGGESTED_STEPS:
@@ -44,11 +46,20 @@ def task_of(config: DictConfig) -> str | None:
         return data.get("task")
     if OmegaConf.is_missing(data, "path"):
         raise UserError("data=files needs data.path: a file, a folder or a glob")
-    if any(data[key] is not None for key in ("labels", "ordered_below", "disordered_above")):
+    if data.get("columns") is not None:
+        return "scaling"
+    is_labelled = any(data[key] is not None for key in ("labels", "ordered_below", "disordered_above"))
+    if is_labelled or config.get("study") or reads_scans(config):
         return "phases"
     if data.energies is not None and data.temperatures is None:
         return "energies"
     raise UserError(
         "say what these files are for: data.task=phases (with data.labels, or data.ordered_below and "
-        "data.disordered_above), data.task=energies (with data.energies) or data.task=snapshots"
+        "data.disordered_above), data.task=energies (with data.energies), data.task=snapshots or data.task=scaling. "
+        "To find a transition, add experiment=critical_point."
     )
+
+
+def reads_scans(config: DictConfig) -> bool:
+    """Whether the network takes the waves of a scan, for which the data need no labels."""
+    return OmegaConf.select(config, "net._target_") == group_targets("net")["order"]

@@ -53,7 +53,10 @@ class Board(TensorBoardLogger):
                     self.experiment.add_histogram(f"posterior_{name}/{layer.name}", values, step, bins=64)
 
     def log_results(self, results: Results, step: int) -> None:
-        self.log_metrics({name: value for name, value in results.metrics.items() if np.isfinite(value)}, step)
+        numbers = {name: value for name, value in results.metrics.items() if not isinstance(value, str)}
+        self.log_metrics({name: value for name, value in numbers.items() if np.isfinite(value)}, step)
+        for name in results.metrics.keys() - numbers.keys():
+            self.experiment.add_text(name, results.metrics[name], step)
         for name, png in results.figures.items():
             image = Summary.Image(encoded_image_string=png)
             self._add(Summary(value=[Summary.Value(tag=f"figures/{name}", image=image)]), step)

@@ -40,7 +40,7 @@ def format_cell(value: object) -> str:
     if value is None or value != value:
         return "–"
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.6g}"
     return str(value)
 
 
@@ -57,11 +57,7 @@ def print_lines(lines: Iterable[str], prefix: str = "") -> None:
 
 
 def print_results(results: Results, folder: Path) -> None:
-    shown = [
-        (name, value)
-        for name, value in results.metrics.items()
-        if not (name.endswith(_DETAIL) or name.startswith("binder_nu"))
-    ]
+    shown = [(name, value) for name, value in results.metrics.items() if not name.endswith(_DETAIL)]
     if shown:
         print_table(pd.DataFrame(shown, columns=["metric", "value"], dtype=object))
     print_lines(results.notes)

@@ -17,7 +17,8 @@ SHOWN_TABLES = ("over_seeds", "summary", "audit")
 
 def publish(folder: RunFolder, results: Results, config: DictConfig, command: str) -> None:
     results.write(folder.path)
-    title = ", ".join(f"{group}={config.choices[group]}" for group in ("data", "net", "prior", "method"))
+    groups = [group for group in ("data", "net", "prior", "method") if group in config.choices]
+    title = ", ".join(f"{group}={config.choices[group]}" for group in groups)
     write_report(folder.path, results, title, command, as_yaml(stored_form(config)))
 
 

@@ -16,6 +16,7 @@ from spinbayes.tasks.results import Results
 HEADLINES = (
     "tc/mean",
     "nu/mean",
+    "crossover/mean",
     "test/r2",
     "test/rmse",
     "test/coverage",
@@ -59,10 +60,12 @@ def summarise(folder: Path, command: str, config: str, is_search: bool) -> bool:
         best = jobs.loc[jobs["val/nll"].idxmin()]
         chosen = " ".join(f"{key}={best[key]}" for key in swept)
         results.notes.append(f"The best trial is job {best['job']}, with val/nll {best['val/nll']:.4g}: {chosen}")
-    print_table(jobs[["job", *swept, "status", "seconds", *shown]])
+    numeric = list(metrics.select_dtypes("number"))
+    words = [name for name in metrics.select_dtypes(exclude="number") if metrics[name].notna().any()]
+    print_table(jobs[["job", *swept, "status", "seconds", *words, *shown]])
     keys = [key for key in swept if key != "seed"]
     if "seed" in swept and shown:
-        results.tables["over_seeds"] = spread = _over_seeds(jobs, keys, list(metrics))
+        results.tables["over_seeds"] = spread = _over_seeds(jobs, keys, numeric)
         brief = {
             name: [
                 format_cell(mean) + (f" ± {sd:.2g}" if sd == sd else "")

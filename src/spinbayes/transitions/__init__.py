@@ -1,0 +1,1 @@
+"""From snapshots along a scan to a verdict on its transition. No torch."""

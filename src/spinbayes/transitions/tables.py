@@ -1,0 +1,166 @@
+"""The scaling fit of a table of observables, whose errors may be missing, too small or shared between its rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spinbayes.errors import UserError
+from spinbayes.physics.collapse import MIN_SIZES, Collapse, Region, find_region, fit_collapse, rough_model, thinned
+from spinbayes.physics.scaling import Guess, Observable, Points
+from spinbayes.reading.observables import Measurements
+from spinbayes.transitions.evidence import MIN_SIGMAS
+from spinbayes.transitions.verdict import Verdict, judge_scaling, spell_sizes
+
+MIN_CONTROLS = 4  # of a size
+MAX_ROWS, MAX_SIZES = 5_000, 30
+ROUGH_POINTS = 20  # of a size
+UNITS = {"order": 0.3, "susceptibility": 1.0, "value": 0.5}  # of their logarithms
+MAX_INVERSE_NU = 1.75  # beyond it lies a first-order transition of a plane
+GUESSED_ERROR = 0.003  # in an observable's units
+TOO_SMOOTH = 0.25  # χ² over its expectation
+
+
+def _points(table: Measurements, scaled: set[str]) -> Points:
+    """Those of the `scaled` kinds have an exponent."""
+    observables, values, errors = [], [], []
+    for kind, own in table.values.items():
+        error = table.errors.get(kind, np.full(len(own), np.nan))
+        own, error = (np.log(own), error / own) if kind in scaled else (own, error)
+        unit = UNITS[kind] if kind in scaled else (np.nanmax(own) - np.nanmin(own)) / 4
+        if not unit > 0:
+            raise UserError(f"the {kind} is the same in every row. Check data.columns.")
+        # An error of 0 has been rounded away, or belongs to a chain that never moved.
+        error = np.where(
+            error > 0, error, np.nanmedian(error[error > 0]) if (error > 0).any() else GUESSED_ERROR * unit
+        )
+        observables.append(Observable(kind, unit, kind in scaled))
+        values.append(np.where(np.isnan(own), np.nanmean(own), own))
+        errors.append(np.where(np.isnan(own), 1e3 * unit, error))
+    # Observables of one run are correlated in ways that the table does not say, so together they count as one.
+    return Points(
+        tuple(observables),
+        table.sizes,
+        table.controls,
+        np.array(values),
+        np.diag(len(values) * np.square(errors).ravel()),
+    )
+
+
+def _start(points: Points) -> tuple[float, float]:
+    """Where the largest size changes fastest, and how far off that may be."""
+    own = points.only(points.sizes == points.sizes.max())
+    (values, *_), controls = own.values, own.controls
+    middle = controls[np.argsort(abs(values - (values.max() + values.min()) / 2))[0]]
+    return middle, np.ptp(controls) / 6
+
+
+def _has_exponent(table: Measurements, generator: np.random.Generator) -> bool:
+    """Whether the `value` collapses far better with a power of L than without."""
+    values = table.values.get("value")
+    if values is None or np.nanmin(values) <= 0:
+        return False
+    alone, best = table._replace(values={"value": values}), []
+    points = thinned(_points(alone, {"value"}), ROUGH_POINTS)
+    for has_exponent in (False, True):
+        observable = points.observables[0]._replace(has_exponent=has_exponent, unit=0.2)
+        model = rough_model(replace(points, observables=(observable,)))
+        draws, _ = model.sample(Guess(*_start(points), 1.2, np.ptp(points.controls) / 6, 1.5), 50, generator)
+        best.append(np.median(model.linear_fit(draws)[0]))
+    return best[1] > best[0]
+
+
+def _require_enough(table: Measurements) -> None:
+    sizes = np.unique(table.sizes)
+    if len(table.sizes) > MAX_ROWS or len(sizes) > MAX_SIZES:
+        raise UserError(
+            f"a scaling fit takes up to {MAX_ROWS:,} rows and {MAX_SIZES} sizes, and this table has "
+            f"{len(table.sizes):,} and {len(sizes):,}. Check data.columns, or average the rows of each run."
+        )
+    if len(sizes) < MIN_SIZES:
+        raise UserError(
+            f"a scaling fit needs at least {MIN_SIZES} lattice sizes, and has only {spell_sizes(sizes)}. Simulate "
+            f"{spell_sizes([2 * sizes[-1]])} as well."
+        )
+    for size in sizes:
+        if (count := len(np.unique(table.controls[table.sizes == size]))) < MIN_CONTROLS:
+            raise UserError(
+                f"{spell_sizes([size])} has {count} control values, and a scaling fit needs at least {MIN_CONTROLS}. "
+                "Simulate about ten across the transition, or check data.columns."
+            )
+
+
+def _in_order(table: Measurements, kept: np.ndarray) -> Measurements:
+    """The rows that are `kept`, by size and control value. Exact copies count once."""
+    columns = np.nan_to_num([table.sizes, table.controls, *table.values.values()])
+    rows = np.flatnonzero(kept)[np.unique(columns[:, kept], axis=1, return_index=True)[1]]
+    values, errors = ({kind: own[rows] for kind, own in each.items()} for each in (table.values, table.errors))
+    return table._replace(sizes=table.sizes[rows], controls=table.controls[rows], values=values, errors=errors)
+
+
+def _refitted(points: Points, fit: Collapse, factor: float, generator: np.random.Generator) -> Collapse:
+    return fit_collapse(replace(points, covariance=factor * points.covariance), fit.region, generator)
+
+
+def _cross(points: Points) -> bool:
+    """Whether the largest size's first observable clearly changes sides with the smallest's."""
+    small, large = (points.only(points.sizes == size) for size in (points.sizes.min(), points.sizes.max()))
+    other, error = (
+        np.interp(large.controls, small.controls, own[0], np.nan, np.nan) for own in (small.values, small.errors)
+    )
+    excess = large.values[0] - other
+    is_clear = abs(excess) > MIN_SIGMAS * np.hypot(large.errors[0], error)
+    return bool(np.diff(excess[is_clear] > 0).any())
+
+
+def judge_table(table: Measurements, between: tuple[float, float] | None, generator: np.random.Generator) -> Verdict:
+    low, high = sorted(between or (-np.inf, np.inf))
+    first = next(iter(table.values.values()))
+    table = _in_order(table, (low <= table.controls) & (table.controls <= high) & ~np.isnan(first))
+    _require_enough(table)
+    scaled = table.values.keys() & {"order", "susceptibility"} | (
+        {"value"} if _has_exponent(table, generator) else set()
+    )
+    points, symbol = _points(table, scaled), "T" if table.is_thermal else "control"
+    region: Region = find_region(thinned(points, ROUGH_POINTS), *_start(points), generator).widened_for(points)
+    if len(np.unique(points.sizes[region.holds(points.sizes, points.controls)])) < MIN_SIZES:
+        region = region._replace(half_width=np.inf)
+    fit, found = fit_collapse(points, region, generator), []
+    if lacking := table.values.keys() - table.errors.keys():
+        for _ in range(3):
+            if not 0.7 < (ratio := fit.goodness.chi_square / fit.goodness.expected) < 1.4:
+                points = replace(points, covariance=points.covariance * max(ratio, 0.05))
+                fit = fit_collapse(points, region, generator)
+        found.append(
+            f"The {min(lacking)} has no errors, so they were set by its scatter, and the fit cannot be tested."
+        )
+    if fit.goodness.chi_square < TOO_SMOOTH * fit.goodness.expected and fit.goodness.p_value > 0.999:
+        shared = region.holds(points.sizes, points.controls).sum() / len(fit.sizes)
+        fit = _refitted(points, fit, max(1, shared), generator)
+        found.append(
+            "The curves are far smoother than their errors, as when one run is reweighted. So each size counts as "
+            "one measurement."
+        )
+    verdict = judge_scaling(fit, np.unique(points.sizes), symbol)
+    verdict.evidence += found
+    _weigh(verdict, points, symbol)
+    return verdict
+
+
+def _weigh(verdict: Verdict, points: Points, symbol: str) -> None:
+    """In place. A table does not show two phases side by side, so it never proves first order."""
+    assert verdict.fit
+    controls, critical = points.controls[points.sizes == points.sizes.max()], verdict.fit.draws.critical
+    beyond = np.mean(critical < controls.min()), np.mean(critical > controls.max())
+    does_not_cross = not points.observables[0].has_exponent and not _cross(points)
+    if max(beyond) > 0.1 or does_not_cross:
+        side, end = ("below", controls.min()) if np.median(critical) < controls.mean() else ("above", controls.max())
+        verdict.kind, verdict.has_critical_value, verdict.has_exponents = "none", False, False
+        verdict.evidence = [
+            f"The sizes do not clearly {'cross' if does_not_cross else 'meet'} from {symbol} = {controls.min():.4g} to "
+            f"{controls.max():.4g}. The scan may stop short of a transition: simulate {side} {end:.4g} to see."
+        ]
+    elif verdict.has_exponents and (power := np.median(verdict.fit.draws.inverse_nu)) > MAX_INVERSE_NU:
+        verdict.kind, verdict.has_exponents = "undecided", False
+        verdict.evidence.append(f"It sharpens as L^{power:.2f}, as a first-order transition may. Snapshots can tell.")
+    elif verdict.has_exponents:
+        verdict.evidence.append("A table cannot rule out a weak first-order transition; snapshots show more.")
