@@ -29,8 +29,9 @@ benchmark: $(READY) .venv-peers/.ready
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/reading.py
-	$(BORROW) mcising==1.1.0  # last, because compiling it needs Rust
-	PYTHONPATH=.venv-peers/borrowing $(BIN)/python benchmarks/sampler.py
+	-.venv-peers/bin/python -m pip install --quiet mcising==1.1.0  # it has no build for Python 3.14
+	$(BIN)/python benchmarks/sampler.py
+	$(BIN)/python benchmarks/transition_coverage.py
 
 # The lowest version that pyproject.toml allows of each package that it names.
 .venv-floors/.ready: pyproject.toml

@@ -11,7 +11,7 @@ def neighbours_at(shape, steps, periodic=True):
     return np.where(inside | periodic, np.ravel_multi_index(tuple(moved), shape, mode="wrap"), np.prod(shape))
 
 
-@numba.njit(nogil=True, cache=False)
+@numba.njit(nogil=True)
 def _heat_bath(sites, table, couplings, pair, single, count, sweeps, warm_up, seed):
     np.random.seed(seed)  # noqa: NPY002
     n, q = len(table), len(single)
@@ -50,17 +50,7 @@ def heat_bath(start, bonds, single, temperature, count, sweeps, seed, periodic=T
 
 
 FERRO = -np.outer([-1, 1], [-1, 1])
-AXES, DIAGONALS = [(0, 1), (1, 0)], [(1, 1), (1, -1)]
-
-
-def checkerboard(size):
-    return np.indices((size, size)).sum(axis=0) % 2
-
-
-def stripes(size, temperature, *run):
-    """J1 = 1 and J2 = −1."""
-    bonds = dict.fromkeys(AXES, FERRO) | dict.fromkeys(DIAGONALS, -FERRO)
-    return heat_bath(np.indices((size, size))[0] % 2, bonds, [0, 0], temperature, *run)
+AXES = [(0, 1), (1, 0)]
 
 
 def ising(coupling, field, steps=AXES, **options):
@@ -70,11 +60,6 @@ def ising(coupling, field, steps=AXES, **options):
         return heat_bath(start, dict.fromkeys(steps, coupling * FERRO), [field, -field], temperature, *run, **options)
 
     return simulate
-
-
-def hard_squares(size, activity, *run):
-    bonds = dict.fromkeys(AXES, np.diag([0, 1e3]))
-    return heat_bath(checkerboard(size), bonds, [0, -np.log(activity)], 1.0, *run)[0], None
 
 
 def hard_hexagons(size, activity, *run):
@@ -93,6 +78,69 @@ def clock(size, temperature, *run):
     angles = np.arange(6) * np.pi / 3
     bonds = dict.fromkeys(AXES, -np.cos(np.subtract.outer(angles, angles)))
     return heat_bath(np.zeros((size, size)), bonds, np.zeros(6), temperature, *run)
+
+
+REPLICAS = 32
+
+
+@numba.njit(nogil=True)
+def _many_chains(sites, table, thresholds, noise, count, sweeps, warm_up):
+    states = np.empty((REPLICAS, count, len(sites)), np.int8)
+    kinds = np.empty(REPLICAS, np.uint8)
+    for row in range(-warm_up, count):
+        for _ in range(sweeps):
+            for site in range(len(sites)):
+                kinds[:] = 0
+                for k in range(table.shape[1]):
+                    other, step = table[site, k], np.uint8(1 if k < 4 else 5)
+                    for chain in range(REPLICAS):
+                        kinds[chain] += step & sites[other, chain]
+                for chain in range(REPLICAS):  # Marsaglia's xorshift
+                    bits = np.uint32(noise[chain] ^ np.uint32(noise[chain] << 13))
+                    bits = np.uint32(bits ^ (bits >> 17))
+                    noise[chain] = bits ^ np.uint32(bits << 5)
+                for chain in range(REPLICAS):
+                    sites[site, chain] = 255 * (noise[chain] < thresholds[kinds[chain]])
+        if row >= 0:
+            states[:, row] = sites.T & 1
+    return states
+
+
+def two_states(start, odds, count, sweeps, seed, sees_diagonals=False):
+    """The same for 0 and 1 on the square lattice, in many chains at once, which is several times as fast.
+
+    `odds` gives those of a 1, from the number of them among the four nearest neighbours and the four diagonal ones.
+    """
+    steps = [(0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)][: 8 if sees_diagonals else 4]
+    ratios = odds(np.arange(25) % 5, np.arange(25) // 5)
+    thresholds = ((2**32 - 1) * ratios / (1 + ratios)).astype(np.uint32)
+    sites = np.repeat(255 * start.reshape(-1, 1), REPLICAS, axis=1).astype(np.uint8)
+    noise = np.random.default_rng(seed).integers(1, 2**32, REPLICAS, np.uint32)
+    table = neighbours_at(start.shape, steps).astype(np.uint32)
+    return _many_chains(sites, table, thresholds, noise, count // REPLICAS, sweeps, 40).reshape(-1, *start.shape)
+
+
+def _bond_sum(up, *steps):
+    return sum((1 - 2 * (up != np.roll(up, step, (1, 2)))).sum(axis=(1, 2)) for step in steps)
+
+
+def stripes(size, temperature, *run):
+    """J1 = 1 and J2 = −1."""
+    start = np.indices((size, size))[0] % 2
+    up = two_states(start, lambda near, far: np.exp(4 * (near - far) / temperature), *run, sees_diagonals=True)
+    return up, _bond_sum(up, (1, 1), (1, -1)) - _bond_sum(up, *AXES)
+
+
+def antiferromagnet_in_a_field(size, temperature, *run):
+    """J = −1 and h = 3."""
+    start = np.indices((size, size)).sum(axis=0) % 2
+    up = two_states(start, lambda near, _: np.exp(2 * (3 - (2 * near - 4)) / temperature), *run)
+    return up, _bond_sum(up, *AXES) - 3 * (2 * up.sum(axis=(1, 2)) - size**2)
+
+
+def hard_squares(size, activity, *run):
+    start = np.indices((size, size)).sum(axis=0) % 2
+    return two_states(start, lambda near, _: activity * (near == 0), *run), None
 
 
 def scan(model, sizes, controls, count, sweeps, seed=0):

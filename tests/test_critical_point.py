@@ -1,62 +1,141 @@
-from functools import cache
+"""`experiment=critical_point`, on the built-in models and on files."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY_PHASES
+import simulators
+from helpers import TINY_PHASES, stopping_at
 
-from spinbayes.physics.lattices import neighbour_table
-from spinbayes.physics.wolff import sample_chains
+from spinbayes.api import Snapshots, find_transition, load_run, simulate
 
 TC = 2.269185
+STUDY = "experiment=critical_point trainer.max_steps=40"
+SMALL = f"{STUDY} study.sizes=[4,6,8] study.snapshots=3000"
 
 
-def test_a_small_study_with_another_coupling_and_lopsided_windows(drawing_commands):
+def is_near(metrics, name, known):
+    return abs(metrics[f"{name}/mean"] - known) < 1.5 * (metrics[f"{name}/high"] - metrics[f"{name}/low"]) / 2
+
+
+def test_a_small_study_of_an_antiferromagnet_with_lopsided_windows(drawing_commands):
     run = drawing_commands.train(
-        "experiment=critical_point study.sizes=[8,12,16,24] study.snapshots=15000 study.draws=3 "
-        "data.size=12 data.coupling=1.37 "
-        "data.ordered_below=2.2 data.disordered_above=3.3 data.n_train=3000 "
-        "data.n_val=100 data.n_test=100 data.n_critical=0 trainer.max_steps=150"
+        f"{STUDY} study.sizes=[8,12,16,24] study.snapshots=10000 data.coupling=-1.37 data.ordered_below=2.2 "
+        "data.disordered_above=3.3"
     )
     metrics = drawing_commands.metrics(run)
-    for name in ("tc", "binder_tc"):
-        assert abs(metrics[f"{name}/mean"] - 1.37 * TC) < 3 * metrics[f"{name}/sd"] < 0.2
-    parts = [metrics[f"tc/{source}_sd"] for source in ("posterior", "monte_carlo", "extrapolation")]
-    assert min(parts) > 0
-    assert metrics["tc/high"] - metrics["tc/mean"] == pytest.approx(1.96 * np.linalg.norm(parts), rel=1e-3)
+    assert metrics["transition/kind"] == "continuous"
+    known = {"tc": 1.37 * TC, "nu": 1, "beta_over_nu": 1 / 8, "gamma_over_nu": 7 / 4}
+    assert [name for name in known if not is_near(metrics, name, known[name])] == []
+    assert metrics["tc/sd"] < 0.01
     assert set(pd.read_csv(run / "cumulants.csv")["size"]) == {8, 12, 16, 24}
+    assert list(pd.read_csv(run / "scaling_posterior.csv")) == list(known)
+    assert "a checkerboard at k = (π, π)" in (run / "report.html").read_text("utf-8")
 
 
-@cache
-def chains_of(size, temperatures, count):
-    return sample_chains(neighbour_table("square", size), temperatures, [count] * len(temperatures), [size])
+def test_a_study_repeats_after_a_stop_and_never_sees_the_known_value(commands, monkeypatch):
+    whole = commands.metrics(commands.train(options := f"{SMALL} data=ising3d"))
+    monkeypatch.setattr("spinbayes.data.scans.critical_temperature", lambda model: 99.0)
+    with stopping_at(10):
+        assert "resume=" in commands.refusal(f"{options} run_dir=stopped")
+    commands.train("resume=stopped")
+    assert commands.metrics(commands.tmp_path / "stopped") == whole | {"tc/exact": 99.0}
+    assert is_near(whole, "tc", 4.51152)
 
 
-@pytest.fixture
-def write_snapshots(tmp_path):
-    def write(temperatures, staggered=False, count=3_000):
-        for size in (8, 12, 16):
-            signs = (-1) ** np.add.outer(np.arange(size), np.arange(size)).ravel() if staggered else 1
-            for temperature, spins in zip(temperatures, chains_of(size, tuple(temperatures), count), strict=True):
-                np.save(tmp_path / f"L{size}_T{temperature}.npy", spins * signs)
-        return "experiment=critical_point data=files data.path=*.npy trainer.max_steps=200 study.draws=3 mc.predict=3"
+def test_a_built_in_model_with_no_transition(commands):
+    metrics = commands.metrics(commands.train(f"{SMALL} data=potts data.q=4 data.coupling=-1"))
+    assert metrics["transition/kind"] == "none"
 
-    return write
+
+def test_another_network_is_trained_on_the_labels_beside_the_study(commands):
+    metrics = commands.metrics(commands.train(f"{SMALL} net=periodic data.size=8 {TINY_PHASES}"))
+    assert is_near(metrics, "tc", TC) and "critical/accuracy" in metrics
+
+
+def test_files_of_three_states_need_no_labels_and_the_run_classifies_new_ones(commands):
+    potts = simulate([6, 9, 12], [0.8, 0.93, 0.97, 1.0, 1.03, 1.08, 1.4], 800, q=3, sweeps=6)
+    for size, spins in potts.spins.items():
+        np.savez(f"L{size}.npz", spins=spins + 1, T=potts.temperatures[size])
+    model = "data.lattice=square data.coupling=1"
+    run = commands.train(f"experiment=critical_point data=files data.path=L*.npz data.temperatures=T {model}")
+    metrics = commands.metrics(run)
+    assert is_near(metrics, "tc", 0.994973) and "tc/exact" not in metrics
+    assert commands.metrics(commands.evaluate(run))["test/nll"] == metrics["test/nll"]
+
+    np.save("new.npy", new := simulate(16, [0.7, 1.5], 20, q=3).spins[16] + 1)
+    found = pd.read_csv(commands.evaluate(run, "data=files data.path=new.npy") / "predictions.csv")
+    assert found["prediction_name"].tolist() == ["ordered"] * 20 + ["disordered"] * 20
+    assert load_run(run).predict(new).prediction.tolist() == found["prediction"].tolist()
+
+
+def test_the_rydberg_array_shows_a_checkerboard_and_a_crossover(commands, real):
+    (path,) = real("wild/rydberg").glob("*.npz")
+    options = "data.spins=rydberg_data data.control=params data.axes=[y,x,control,state]"
+    run = commands.train(f"experiment=critical_point data=files data.path={path} {options}")
+    metrics, report = commands.metrics(run), (run / "report.html").read_text("utf-8")
+    assert metrics["transition/kind"] == "crossover" and "tc/mean" not in metrics
+    assert 0 < metrics["crossover/low"] < metrics["crossover/high"] < metrics["crossover/low"] + 1
+    assert "a checkerboard at k = (π, π), with 1 component" in report and "looks open" in report
 
 
 @pytest.mark.parametrize(
-    ("model", "staggered"), [("data.lattice=square data.coupling=1", False), ("", False), ("", True)]
+    ("options", "cause"),
+    [
+        (f"{STUDY} data=blobs", "needs a scan"),
+        (f"{SMALL} study.order=[[1]]", "with 2 entries"),
+        (f"{SMALL} study.between=[-1,2]", "positive temperatures"),
+        (f"{STUDY} data=ising3d study.sizes=[8,16,512]", "may have"),
+        ("data=potts net=lenet5", "need net=order"),
+        ("data=potts data.q=17", "data.q=17"),
+        ("data.coupling=0", "data.coupling=0"),
+    ],
 )
-def test_the_users_files_give_tc_even_for_an_antiferromagnet(commands, write_snapshots, model, staggered):
-    options = write_snapshots([1.6, 2.1, 2.2, 2.3, 2.4, 2.5, 3.4], staggered)
-    metrics = commands.metrics(commands.train(f"{options} data.ordered_below=2 data.disordered_above=3 {model}"))
-    assert abs(metrics["tc/mean"] - TC) < 3 * metrics["tc/sd"] < 0.3
-    assert "tc/exact" not in metrics
-    assert ("binder_tc/mean" in metrics) != staggered
+def test_what_cannot_be_studied_is_refused(commands, options, cause):
+    assert cause in commands.refusal(options)
 
 
-def test_files_that_cannot_give_tc_are_refused(commands, write_snapshots):
-    options = write_snapshots([1.2, 1.5, 1.8], count=200) + " data.ordered_below=1.3 data.disordered_above=1.7"
-    assert "bracket" in commands.refusal(options.replace("max_steps=200", "max_steps=20"))
-    assert "only L = 12" in commands.refusal(options.replace("*.npy", "L12*"))
-    assert "net=periodic" in commands.refusal(f"experiment=critical_point net=mlp data.size=8 {TINY_PHASES}")
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "kinds", "tc"),
+    [
+        ("data.q=3 study.sizes=[12,16,24,32]", ["continuous"], 0.994973),
+        ("data.q=5 study.sizes=[8,12,16,24]", ["first_order", "undecided"], 0.851528),
+        ("data.q=8 study.sizes=[8,12,16,24]", ["first_order"], 0.744904),
+    ],
+)
+def test_the_order_of_potts_transitions(commands, options, kinds, tc):
+    metrics = commands.metrics(commands.train(f"experiment=critical_point data=potts study.snapshots=60000 {options}"))
+    assert metrics["transition/kind"] in kinds
+    assert is_near(metrics, "tc", tc)
+
+
+def staggered(spins):
+    return (spins * (-1) ** np.indices(spins.shape[1:]).sum(axis=0)).mean(axis=(1, 2))
+
+
+def stripe_pair(spins):
+    return np.stack([(spins * (-1) ** axis).mean(axis=(1, 2)) for axis in np.indices(spins.shape[1:])], axis=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "true_order", "sizes", "grid", "count"),
+    [
+        (simulators.stripes, stripe_pair, [8, 12, 16, 24], [1.8, 2.02, 2.08, 2.14, 2.6], 12_800),
+        (simulators.antiferromagnet_in_a_field, staggered, [12, 16, 24, 32], [1, 1.25, 1.29, 1.33, 1.7], 19_200),
+        (simulators.hard_squares, staggered, [12, 16, 24, 32], [2.5, 3.5, 3.7, 3.85, 4.05, 5.5], 64_000),
+    ],
+    ids=["stripes", "antiferromagnet", "hard_squares"],
+)
+def test_a_learned_order_parameter_is_as_good_as_the_true_one(commands, model, true_order, sizes, grid, count):
+    spins, controls, energies = simulators.scan(model, sizes, grid, count, 3)
+    for size in sizes:
+        np.savez(f"L{size}.npz", spins=spins[size], x=controls[size], **({"E": energies[size]} if energies else {}))
+    known = "data.temperatures=x data.energies=E" if energies else "data.control=x"
+    metrics = commands.metrics(commands.train(f"experiment=critical_point data=files data.path=L*.npz {known}"))
+    snapshots = Snapshots(spins, controls, energies) if energies else Snapshots(spins, control=controls)
+    true = find_transition(snapshots, order=true_order).tc
+    print(f"learned {metrics['tc/mean']:.5g} [{metrics['tc/low']:.5g}, {metrics['tc/high']:.5g}], true {true}")
+    assert metrics["transition/kind"] == "continuous"
+    assert (true.high - true.low) / 2 < 0.005 * true.mean
+    assert metrics["tc/low"] < true.mean < metrics["tc/high"] < metrics["tc/low"] + 1.5 * (true.high - true.low)

@@ -17,8 +17,7 @@ SHRINK = {
     "data=files": "",
     "data=table": "trainer.max_steps=2",
     "data=mnist": "data.n_train=32 data.n_val=8 data.n_test=8 trainer.max_steps=2",
-    "critical_point": f"data.size=12 {TINY_PHASES} trainer.max_steps=150 "
-    "study.sizes=[8,10,12] study.snapshots=9000 study.draws=2",
+    "critical_point": "trainer.max_steps=20 study.sizes=[4,6,8] study.snapshots=3000",
     "": f"data.size=8 {TINY_PHASES} trainer.max_steps=2",
 }
 

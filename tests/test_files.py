@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from spinbayes.data.files import Files
 from spinbayes.errors import UserError
-from spinbayes.physics.lattices import neighbour_table
-from spinbayes.physics.wolff import sample_chains
+from spinbayes.tasks.snapshots import simulate
 
 SPINS = np.random.default_rng(0).choice([-1, 1], (12, 5, 5))
 FLAT = SPINS.reshape(12, 25)
@@ -234,7 +233,7 @@ def test_sorted_rows_reach_every_split_and_labels_follow_the_users_windows():
 
 
 def test_a_run_on_files_is_evaluated_without_them_and_on_new_ones_in_order(commands, tmp_path):
-    spins = np.concatenate(sample_chains(neighbour_table("square", 9), [1.5, 4.0], [100, 100], [0]))
+    spins = simulate(9, [1.5, 4.0], 100).spins[9].reshape(200, -1)
     np.savez("s.npz", spins=spins, y=np.arange(200) >= 100, swapped=np.arange(200) < 100)
     run = commands.train("data=files data.path=s.npz data.labels=y trainer.max_steps=150")
     assert "look reversed" not in (run / "report.html").read_text()

@@ -35,7 +35,8 @@ def test_each_package_imports_only_from_those_above_it():
 
 
 @pytest.mark.parametrize(
-    ("packages", "banned"), [(["physics", "couplings", "reading"], "torch"), (["nets", "bayes"], "spinbayes.kernels")]
+    ("packages", "banned"),
+    [(["physics", "couplings", "reading", "transitions"], "torch"), (["nets", "bayes"], "spinbayes.kernels")],
 )
 def test_what_a_package_does_without(packages, banned):
     modules = [".".join(["spinbayes", *file.with_suffix("").parts]) for file in SOURCES if file.parts[0] in packages]

@@ -12,7 +12,7 @@ from spinbayes.data.meaning import faulty_energies
 from spinbayes.reading.copies import copied_rows
 from spinbayes.tasks.audit import audit_groups
 from spinbayes.tasks.snapshots import Snapshots
-from spinbayes.tasks.transitions import Transition, measure_magnetisation
+from spinbayes.transitions.scan import Scan
 
 NAMES = ["sleep", "mood", "=1+1", "focus", "fatigue", "worry"]
 STATES = all_states(6)
@@ -174,15 +174,10 @@ def test_the_audit_finds_stripes_with_a_temperature_for_each_state_or_with_none(
     ],
 )
 def test_energies_that_break_the_fluctuation_relation_are_named_and_not_used(scan, change, named):
-    def transition(**energies):
-        snapshots = Snapshots(scan.spins, scan.temperatures, **energies)
-        return Transition.of_snapshots(
-            snapshots, lambda group: measure_magnetisation(group)[[0, 0]], np.random.default_rng(0)
-        )
-
-    found = transition(energies={size: change(own, size) for size, own in scan.energies.items()})
+    energies = {size: change(own, size) for size, own in scan.energies.items()}
+    found = Scan.of(list(Snapshots(scan.spins, scan.temperatures, energies).by_size.values()), boundary="periodic")
     assert named in found.warnings[0]
-    assert found.tc == transition().tc
+    assert found.energies is None
 
 
 @pytest.mark.parametrize("size", [4, 12, 40])

@@ -12,6 +12,7 @@ from PIL import Image
 
 from spinbayes.cli.config.build import build, build_method
 from spinbayes.cli.config.compatibility import add_parts_of_task, check_combination
+from spinbayes.data.scans import ScanData
 from spinbayes.errors import UserError
 from spinbayes.shipped import CONF, options_by_group
 
@@ -27,6 +28,8 @@ DATA = {
     "files": "data=files data.path=../s.npz data.labels=y",
     "table": "data=table data.path=../t.csv data.target=y",
     "images": "data=images data.path=../images data.size=8",
+    "ising3d": "data=ising3d data.size=4",
+    "potts": "data=potts data.size=4",
     "ising1d": "data=ising1d data.size=5 data.n_train=30",
     "snapshots": "data=ising1d data.size=5 data.n_train=30 data.task=snapshots",
 }
@@ -59,6 +62,9 @@ def is_valid(data, net, prior, method):
         "dropout": at_mode,
         "ensemble": at_mode,
     }
+    if data in ("ising3d", "potts") or net == "order":
+        is_scan = data in ("ising2d", "ising3d", "potts")
+        return is_scan and net == "order" and method != "dropout" and prior in priors.get(method, ())
     ten_classes = "mnist" in data
     nets = {"mlp", "neuron"} | ({"lenet5"} if data not in ("moons", "blobs", "table") else set())
     nets |= {"periodic"} if data in ("ising2d", "mehta", "files") else set()
@@ -107,6 +113,7 @@ def test_every_option_composes():
         "ising2d lenet5 normal laplace",
         "mnist lenet5 student_t dropout",
         "fashion_mnist mlp laplace map",
+        "potts order student_t map",
         "blobs neuron hierarchical svi",
         "files periodic normal laplace",
         "ising1d linear student_t svi",
@@ -151,8 +158,10 @@ def test_every_valid_combination_fits_and_every_other_is_refused(options_for, na
     parts = {
         group: {own: composed(**{group: own})[group] for own in OPTIONS[group]} for group in ("net", "prior", "method")
     }
-    data = build(OmegaConf.create(base), "data")
+    source = build(OmegaConf.create(base), "data")
+    scan = ScanData.of(source) if source.simulation else source
     for choice in itertools.product(*parts.values()):
+        data = scan if choice[0] == "order" else source
         choices = dict(zip(parts, choice, strict=True))
         config = OmegaConf.create(
             base | {group: parts[group][own] for group, own in choices.items()} | {"choices": choices}

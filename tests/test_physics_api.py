@@ -250,12 +250,14 @@ def scan(sizes=(4, 6, 8), count=60, **known):
         (lambda: scan(lattice="square"), "both lattice and coupling"),
         (lambda: Snapshots({5: np.ones((9, 4, 4))}), r"spins\[5\]"),
         (lambda: find_transition(scan()), "needs temperatures"),
-        (lambda: find_transition(scan((4, 6), temperatures=2)), "only L = 4, 6"),
+        (lambda: find_transition(scan((4, 6), temperatures=2)), "only 4 × 4, 6 × 6"),
         (lambda: find_transition(scan(temperatures=2)), "only T = 2"),
         (lambda: find_transition(scan(count=10, temperatures=2)), "at least 25"),
         (lambda: find_transition(scan(temperatures=2), 3), "both ordered_below and disordered_above"),
-        (lambda: find_transition(scan(temperatures=2), 3, 4), "no state is disordered"),
-        (lambda: find_transition(Snapshots(SPINS[:, :3], 2)), r"shape \(L, L\)"),
+        (lambda: find_transition(scan(count=75, temperatures=np.arange(75) % 3 + 1), 3, 4), "no state is disordered"),
+        (lambda: find_transition(Snapshots({n: np.ones((9, n, 8)) for n in (4, 6, 8)}, 2)), "lattices of one shape"),
+        (lambda: find_transition(scan(temperatures=np.arange(60) % 2 + 1, control=np.arange(60) // 30)), "both the"),
+        (lambda: find_transition(scan(temperatures=2), between=(3, 4)), "between holds none"),
     ],
 )
 def test_snapshots_that_cannot_give_tc_are_refused_before_training(call, message):
@@ -272,7 +274,6 @@ def test_the_transition_of_simulated_sizes_with_no_windows():
     assert abs(found.tc.mean - TC) < 3 * found.tc.sd < 0.1
     assert abs(found.nu.mean - 1) < 3 * found.nu.sd < 1
     assert found.tc.high == found.metrics["tc/high"]
-    assert repr(found).startswith("Tc = 2.2")
-    assert "below 1.9 as ordered, and above 2.85 as disordered" in repr(found)
+    assert repr(found).startswith("A continuous transition: Tc = 2.2")
     assert not found.warnings
     assert isinstance(found.plot(), Figure)

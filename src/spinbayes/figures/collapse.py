@@ -14,6 +14,7 @@ from spinbayes.physics.collapse import Collapse
 from spinbayes.physics.scaling import Observable, Parameters
 from spinbayes.transitions.curves import binder_cumulant
 
+SMOOTHING = 0.38  # of the posterior's draws, in standard deviations
 MARKERS = "os^Dv<>ph*"
 _LABELS = {"spread": "Binder cumulant $U$", "order": r"$\langle|o|\rangle$", "susceptibility": r"$\chi$"}
 
@@ -115,13 +116,13 @@ def posterior(draws: Parameters, with_nu: bool, names: Axis, exact: float | None
     figure, axes = panels(1, 1 + with_nu, 3.6 * (1 + with_nu), 3.1, squeeze=False)
     marginal, label = axes[0, 0], f"${names.symbol}_c$"
     grid = draws.critical.mean() + draws.critical.std() * np.linspace(-4, 4, 120)
-    density, (low, high) = stats.gaussian_kde(draws.critical)(grid), np.quantile(draws.critical, TAILS)
+    density, (low, high) = stats.gaussian_kde(draws.critical, SMOOTHING)(grid), np.quantile(draws.critical, TAILS)
     marginal.plot(grid, density, color=BLUE)
     marginal.fill_between(grid, density, where=(low <= grid) & (grid <= high), alpha=0.3, label="95%")
     marginal.set(ylabel="posterior density", yticks=[], ylim=(0, None))
     if with_nu:
         both = np.array([draws.critical, 1 / draws.inverse_nu])
-        kernel = stats.gaussian_kde(both)
+        kernel = stats.gaussian_kde(both, SMOOTHING)
         mesh = np.meshgrid(grid[::2], both[1].mean() + both[1].std() * np.linspace(-4, 4, 60))
         heights, levels = (
             kernel(np.reshape(mesh, (2, -1))).reshape(mesh[0].shape),

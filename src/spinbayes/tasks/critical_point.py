@@ -12,6 +12,7 @@ from spinbayes.errors import UserError
 from spinbayes.methods.base import Method
 from spinbayes.physics.collapse import MIN_SIZES
 from spinbayes.tasks.results import Results
+from spinbayes.tasks.transition_result import Transition
 from spinbayes.tasks.transitions import DrawCount, OwnOrder, given_order, study_scan
 from spinbayes.transitions.analysis import Analysis
 from spinbayes.transitions.campaign import Campaign
@@ -58,11 +59,14 @@ class CriticalPoint:
         self.data = ScanData.of(source, self.sizes[:MIN_SIZES], self.between)
         self.order = given_order(self.own_order, self.data.scan) if self.own_order else None
 
-    def report(self, method: Method) -> Results:
-        start = time.perf_counter()
+    def transition(self, method: Method | None = None) -> Transition:
         found = study_scan(self.data, self.order, method, self.draws, refine=self._simulate if self.campaign else None)
         found.notes += self.campaign.notes if self.campaign else []
-        results = found.results()
+        return found
+
+    def report(self, method: Method) -> Results:
+        start = time.perf_counter()
+        results = self.transition(method).results()
         results.seconds["study"] = time.perf_counter() - start
         return results
 

@@ -48,7 +48,7 @@ class WaveOrder:
         power = np.tensordot(shares, powers - powers[survey.levels.argmin()], 1)  # above the noise of disorder
         strengths, directions = np.linalg.eigh(weightings @ power @ weightings.mT)
         is_kept = strengths[0] >= min(MIN_SHARE * strengths[0].max(), strengths[0].max())  # [vector, component]
-        patterns = directions.mT @ weightings * is_kept[..., None]
+        patterns = np.linalg.solve(weightings, directions).mT * is_kept[..., None]
         projectors = (np.linalg.pinv(patterns) @ patterns)[:, is_kept.any(axis=1)]
         is_certain = np.allclose(projectors, projectors[0], atol=1e-6)
         return cls(survey.vectors[is_kept.any(axis=1)], projectors[: 1 if is_certain else None], survey.classes)
