@@ -1,4 +1,6 @@
-"""Models that the package knows nothing of, simulated by local updates. Each gives [snapshot, *shape] and energies."""
+"""Models that the package knows nothing of, simulated apart from it. Each gives [snapshot, *shape] and energies."""
+
+from functools import cache
 
 import numba
 import numpy as np
@@ -12,7 +14,29 @@ def neighbours_at(shape, steps, periodic=True):
 
 
 @numba.njit(nogil=True)
-def _heat_bath(sites, table, couplings, pair, single, count, sweeps, warm_up, seed):
+def _reflect(sites, table, pair, image):
+    """Swaps a cluster with its `image` in a point of the square lattice (Heringa and Blöte, 1998)."""
+    first = np.random.randint(len(table))  # noqa: NPY002
+    is_swapped, stack = np.zeros(len(table), np.bool_), [first]
+    sites[first], sites[image[first]] = sites[image[first]], sites[first]
+    is_swapped[first] = is_swapped[image[first]] = True
+    while stack:
+        site = stack.pop()
+        here, there = sites[site], sites[image[site]]
+        for k in range(table.shape[1]):
+            other = table[site, k]
+            near, far = sites[other], sites[image[other]]
+            if is_swapped[other] or near == far:
+                continue
+            apart, together = pair[k, here, near] * pair[k, there, far], pair[k, here, far] * pair[k, there, near]
+            if apart < together * np.random.random():  # noqa: NPY002
+                sites[other], sites[image[other]] = far, near
+                is_swapped[other] = is_swapped[image[other]] = True
+                stack.append(np.int64(other))
+
+
+@numba.njit(nogil=True)
+def _heat_bath(sites, table, couplings, pair, single, count, sweeps, warm_up, seed, reflections, images):
     np.random.seed(seed)  # noqa: NPY002
     n, q = len(table), len(single)
     states, energies, weights = np.empty((count, n), np.int8), np.zeros(count), np.empty(q)
@@ -30,6 +54,8 @@ def _heat_bath(sites, table, couplings, pair, single, count, sweeps, warm_up, se
                 for state in range(q - 1):
                     chosen += weights[state] <= dart
                 sites[site] = chosen
+            for _ in range(reflections):
+                _reflect(sites, table, pair, images[np.random.randint(len(images))])  # noqa: NPY002
         if row >= 0:
             for site in range(n):
                 states[row, site] = sites[site]
@@ -38,14 +64,23 @@ def _heat_bath(sites, table, couplings, pair, single, count, sweeps, warm_up, se
     return states, energies
 
 
-def heat_bath(start, bonds, single, temperature, count, sweeps, seed, periodic=True, warm_up=100):
+@cache
+def _images(size):
+    """[point, site]: under some reflections that exchange the two sublattices."""
+    rows, columns = np.indices((size, size)).reshape(2, 1, -1)
+    down, across = np.random.default_rng(0).integers(size, size=(2, 200, 1))
+    return ((down - rows) % size * size + (down + 2 * across + 1 - columns) % size).astype(np.uint32)
+
+
+def heat_bath(start, bonds, single, temperature, count, sweeps, seed, periodic=True, reflects=False):
     """`bonds` maps a step to the pair's energies, [state, state]; `single` is each state's own energy."""
     steps = [*bonds, *(tuple(-np.array(step)) for step in bonds)]
     couplings = np.pad(np.array(2 * [*bonds.values()], float), [(0, 0), (0, 0), (0, 1)])
     sites, single = np.append(start.ravel(), len(single)).astype(np.uint8), np.array(single, float)
     table = neighbours_at(start.shape, steps, periodic).astype(np.uint32)
+    images = _images(len(start)) if reflects else table[:0]
     factors = np.exp(-couplings / temperature), np.exp(-single / temperature)
-    states, energies = _heat_bath(sites, table, couplings, *factors, count, sweeps, warm_up, seed)
+    states, energies = _heat_bath(sites, table, couplings, *factors, count, sweeps, 100, seed, 8 * reflects, images)
     return states.reshape(count, *start.shape), energies + single[states].sum(axis=1)
 
 
@@ -62,89 +97,26 @@ def ising(coupling, field, steps=AXES, **options):
     return simulate
 
 
-def hard_hexagons(size, activity, *run):
-    bonds, start = dict.fromkeys([*AXES, (1, 1)], np.diag([0, 1e3])), np.indices((size, size)).sum(axis=0) % 3 == 0
-    return heat_bath(start, bonds, [0, -np.log(activity)], 1.0, *run)[0], None
-
-
 def blume_capel(size, temperature, *run):
     """With no crystal field."""
     bonds = dict.fromkeys(AXES, -np.outer([-1, 0, 1], [-1, 0, 1]))
     return heat_bath(np.zeros((size, size)), bonds, [0, 0, 0], temperature, *run)
 
 
-def clock(size, temperature, *run):
-    """Of six states."""
-    angles = np.arange(6) * np.pi / 3
-    bonds = dict.fromkeys(AXES, -np.cos(np.subtract.outer(angles, angles)))
-    return heat_bath(np.zeros((size, size)), bonds, np.zeros(6), temperature, *run)
-
-
-REPLICAS = 32
-
-
-@numba.njit(nogil=True)
-def _many_chains(sites, table, thresholds, noise, count, sweeps, warm_up):
-    states = np.empty((REPLICAS, count, len(sites)), np.int8)
-    kinds = np.empty(REPLICAS, np.uint8)
-    for row in range(-warm_up, count):
-        for _ in range(sweeps):
-            for site in range(len(sites)):
-                kinds[:] = 0
-                for k in range(table.shape[1]):
-                    other, step = table[site, k], np.uint8(1 if k < 4 else 5)
-                    for chain in range(REPLICAS):
-                        kinds[chain] += step & sites[other, chain]
-                for chain in range(REPLICAS):  # Marsaglia's xorshift
-                    bits = np.uint32(noise[chain] ^ np.uint32(noise[chain] << 13))
-                    bits = np.uint32(bits ^ (bits >> 17))
-                    noise[chain] = bits ^ np.uint32(bits << 5)
-                for chain in range(REPLICAS):
-                    sites[site, chain] = 255 * (noise[chain] < thresholds[kinds[chain]])
-        if row >= 0:
-            states[:, row] = sites.T & 1
-    return states
-
-
-def two_states(start, odds, count, sweeps, seed, sees_diagonals=False):
-    """The same for 0 and 1 on the square lattice, in many chains at once, which is several times as fast.
-
-    `odds` gives those of a 1, from the number of them among the four nearest neighbours and the four diagonal ones.
-    """
-    steps = [(0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)][: 8 if sees_diagonals else 4]
-    ratios = odds(np.arange(25) % 5, np.arange(25) // 5)
-    thresholds = ((2**32 - 1) * ratios / (1 + ratios)).astype(np.uint32)
-    sites = np.repeat(255 * start.reshape(-1, 1), REPLICAS, axis=1).astype(np.uint8)
-    noise = np.random.default_rng(seed).integers(1, 2**32, REPLICAS, np.uint32)
-    table = neighbours_at(start.shape, steps).astype(np.uint32)
-    return _many_chains(sites, table, thresholds, noise, count // REPLICAS, sweeps, 40).reshape(-1, *start.shape)
-
-
-def _bond_sum(up, *steps):
-    return sum((1 - 2 * (up != np.roll(up, step, (1, 2)))).sum(axis=(1, 2)) for step in steps)
-
-
 def stripes(size, temperature, *run):
     """J1 = 1 and J2 = −1."""
-    start = np.indices((size, size))[0] % 2
-    up = two_states(start, lambda near, far: np.exp(4 * (near - far) / temperature), *run, sees_diagonals=True)
-    return up, _bond_sum(up, (1, 1), (1, -1)) - _bond_sum(up, *AXES)
+    bonds = dict.fromkeys(AXES, FERRO) | dict.fromkeys([(1, 1), (1, -1)], -FERRO)
+    return heat_bath(np.indices((size, size))[0] % 2, bonds, [0, 0], temperature, *run)
 
 
-def antiferromagnet_in_a_field(size, temperature, *run):
-    """J = −1 and h = 3."""
-    start = np.indices((size, size)).sum(axis=0) % 2
-    up = two_states(start, lambda near, _: np.exp(2 * (3 - (2 * near - 4)) / temperature), *run)
-    return up, _bond_sum(up, *AXES) - 3 * (2 * up.sum(axis=(1, 2)) - size**2)
-
-
-def hard_squares(size, activity, *run):
-    start = np.indices((size, size)).sum(axis=0) % 2
-    return two_states(start, lambda near, _: activity * (near == 0), *run), None
+def hard_squares(size, temperature, *run):
+    """At a chemical potential of 1, so that the activity is exp(1/T)."""
+    bonds, start = dict.fromkeys(AXES, np.diag([0, 1e3])), np.indices((size, size)).sum(axis=0) % 2
+    return heat_bath(start, bonds, [0, -1], temperature, *run, reflects=True)
 
 
 def scan(model, sizes, controls, count, sweeps, seed=0):
-    """The spins, the control values and the energies, each by size. `sweeps` is for L = 8, and grows as L²."""
+    """The spins, the control values and the energies, each by size. `sweeps` is for L = 8, and grows as L², from 1."""
     spins, values, energies = {}, {}, {}
     for size in sizes:
         side = np.min(size).item()

@@ -119,22 +119,21 @@ def stripe_pair(spins):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "true_order", "sizes", "grid", "count"),
+    ("model", "true_order", "sizes", "grid", "count", "sweeps"),
     [
-        (simulators.stripes, stripe_pair, [8, 12, 16, 24], [1.8, 2.02, 2.08, 2.14, 2.6], 12_800),
-        (simulators.antiferromagnet_in_a_field, staggered, [12, 16, 24, 32], [1, 1.25, 1.29, 1.33, 1.7], 19_200),
-        (simulators.hard_squares, staggered, [12, 16, 24, 32], [2.5, 3.5, 3.7, 3.85, 4.05, 5.5], 64_000),
+        (simulators.stripes, stripe_pair, [8, 12, 16, 24], [1.9, 2.04, 2.08, 2.13, 2.4], 10_000, 2),
+        (simulators.ising(-1, 3, reflects=True), staggered, [12, 16, 32, 48], [1.24, 1.28, 1.32], 20_000, 0.06),
+        (simulators.hard_squares, staggered, [16, 24, 32, 64], [0.725, 0.75, 0.775], 25_000, 0.06),
     ],
     ids=["stripes", "antiferromagnet", "hard_squares"],
 )
-def test_a_learned_order_parameter_is_as_good_as_the_true_one(commands, model, true_order, sizes, grid, count):
-    spins, controls, energies = simulators.scan(model, sizes, grid, count, 3)
+def test_a_learned_order_parameter_is_as_good_as_the_true_one(commands, model, true_order, sizes, grid, count, sweeps):
+    spins, temperatures, energies = simulators.scan(model, sizes, grid, count, sweeps)
     for size in sizes:
-        np.savez(f"L{size}.npz", spins=spins[size], x=controls[size], **({"E": energies[size]} if energies else {}))
-    known = "data.temperatures=x data.energies=E" if energies else "data.control=x"
+        np.savez(f"L{size}.npz", spins=spins[size], T=temperatures[size], E=energies[size])
+    known = "data.temperatures=T data.energies=E"
     metrics = commands.metrics(commands.train(f"experiment=critical_point data=files data.path=L*.npz {known}"))
-    snapshots = Snapshots(spins, controls, energies) if energies else Snapshots(spins, control=controls)
-    true = find_transition(snapshots, order=true_order).tc
+    true = find_transition(Snapshots(spins, temperatures, energies), order=true_order).tc
     print(f"learned {metrics['tc/mean']:.5g} [{metrics['tc/low']:.5g}, {metrics['tc/high']:.5g}], true {true}")
     assert metrics["transition/kind"] == "continuous"
     assert (true.high - true.low) / 2 < 0.005 * true.mean
