@@ -68,6 +68,14 @@ def test_files_of_three_states_need_no_labels_and_the_run_classifies_new_ones(co
     assert load_run(run).predict(new).prediction.tolist() == found["prediction"].tolist()
 
 
+def test_a_folder_of_flat_cubes_that_are_named_by_size_and_temperature(commands):
+    grid = [3.8, 4.2, 4.4, 4.6, 4.9, 5.6]
+    for size, spins in simulate([3, 4, 6], grid, 600, lattice="cubic").spins.items():
+        for temperature, own in zip(grid, np.split(spins, 6), strict=True):
+            np.save(f"L{size}_T{temperature}.npy", own.reshape(600, -1))
+    assert is_near(commands.metrics(commands.train(f"{STUDY} data=files data.path=*.npy")), "tc", 4.51152)
+
+
 def test_the_rydberg_array_shows_a_checkerboard_and_a_crossover(commands, real):
     (path,) = real("wild/rydberg").glob("*.npz")
     options = "data.spins=rydberg_data data.control=params data.axes=[y,x,control,state]"

@@ -139,6 +139,11 @@ def test_rows_that_share_their_noise_do_not_narrow_the_interval():
     assert is_near(found.tc, 2) and found.tc.sd > 1.5 * independent.tc.sd
 
 
+def test_rows_that_share_their_noise_and_have_no_errors_are_refused():
+    with pytest.raises(UserError, match="Add a column of errors"):
+        fit_scaling(table(noise=1e-9)[CUMULANT[:3]])
+
+
 def test_curves_that_do_not_scale_give_no_number():
     frame = table(noise=5e-4)[CUMULANT]
     frame.loc[frame["L"] == 32, "cumulant"] += 0.03 * np.sin(np.arange(17))

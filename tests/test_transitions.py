@@ -9,6 +9,7 @@ import simulators
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from scipy import special
 from simulators import ising, scan
 
 from spinbayes.api import Snapshots, UserError, find_transition, simulate
@@ -27,14 +28,14 @@ def is_near(estimate, known):
 
 
 @cache
-def ferromagnet():
-    return simulate([6, 12, 18], GRID, 1_000)
+def ferromagnet(largest=18):
+    return simulate([largest // 3, 2 * largest // 3, largest], GRID, 1_000)
 
 
-def changed(change, **known):
+def changed(change, largest=18, **known):
     """The ferromagnet's states, each size changed by `change(spins, size)`."""
-    spins = {size: change(own.copy(), size) for size, own in ferromagnet().spins.items()}
-    return Snapshots(spins, **(known or {"temperatures": ferromagnet().temperatures}))
+    spins = {size: change(own.copy(), size) for size, own in ferromagnet(largest).spins.items()}
+    return Snapshots(spins, **(known or {"temperatures": ferromagnet(largest).temperatures}))
 
 
 @given(st.lists(st.integers(3, 7), min_size=1, max_size=3), st.integers(2, 5), st.booleans())
@@ -61,6 +62,19 @@ def test_order_at_high_values_of_a_negative_control_in_a_pattern_of_period_six()
     assert found.kind == "continuous"
     assert "k = (0, π/3)" in str(found.order)
     assert is_near(found.tc, -TC) and found.tc.sd < 0.03
+
+
+def test_a_longer_period_is_found_too():
+    found = find(changed(lambda spins, size: spins * np.where(np.arange(size) % 8 < 4, 1, -1).astype(np.int8), 24))
+    assert "k = (0, π/4)" in str(found.order) and "looks periodic" in repr(found)
+
+
+def test_vacancies_at_random_widen_the_interval():
+    def diluted(spins, size):
+        return spins * (np.random.default_rng(size).random((size, size)) > 0.1)
+
+    found, pure = find(changed(diluted)), find(changed(lambda spins, _: spins))
+    assert is_near(found.tc, TC) and found.tc.sd > 2 * pure.tc.sd
 
 
 def test_missing_sites_cost_little():
@@ -130,6 +144,28 @@ def test_a_peak_in_the_specific_heat_is_no_transition(model, sizes, grid):
     for known in (energies, None):
         found = find(Snapshots(spins, temperatures, known))
         assert (found.kind, found.tc, found.order) == ("none", None, None)
+
+
+def test_a_field_that_is_scanned_through_zero_in_the_ordered_phase_is_first_order():
+    """Its states are drawn from those at no field, by their Boltzmann factors."""
+    fields, generator, spins = np.linspace(-0.03, 0.03, 21), np.random.default_rng(0), {}
+    for size, states in simulate([6, 10, 14], 1.9, 20_000).spins.items():
+        weights = special.softmax(np.outer(fields / 1.9, states.sum(axis=(1, 2))), axis=1)
+        spins[size] = np.concatenate([states[generator.choice(len(states), 400, p=own)] for own in weights])
+    found = find(Snapshots(spins, control=fields.repeat(400)))
+    assert found.kind == "first_order" and is_near(found.tc, 0)
+
+
+def test_a_size_that_misses_the_transition_is_named():
+    def keeping(values):
+        return {size: own[4_000 * (size == 18) :] for size, own in values.items()}
+
+    with pytest.raises(UserError, match="L = 18 does not reach across"):
+        find(Snapshots(keeping(ferromagnet().spins), keeping(ferromagnet().temperatures)))
+
+
+def test_a_frozen_scan_points_to_higher_temperatures():
+    assert "simulate above T = 0.6" in repr(find(simulate([6, 8, 12], [0.2, 0.4, 0.6], 200)))
 
 
 def test_two_transitions_are_named_and_one_can_be_picked():

@@ -13,7 +13,7 @@ MIN_POINTS = 3  # of the largest size; on a coarse grid the region grows until i
 MAX_POINTS = 12  # of a size; more are averaged with their neighbours
 ROUGH_ERROR = 0.05  # in an observable's units
 ROUGH_DRAWS, DRAWS = 50, 700
-POOR_P_VALUE = 0.002
+POOR_P_VALUE, GOOD_P_VALUE = 0.002, 0.05
 MAX_SCATTER = 2.5  # a misfit beyond this factor on the errors is no mere mistake in them
 
 
@@ -82,7 +82,7 @@ class Collapse:
 
     @classmethod
     def of(cls, points: Points, region: Region, generator: np.random.Generator, worth: int = DRAWS) -> Self:
-        model = Scaling(points, region.reference)
+        model = Scaling(points, region.reference, region.inverse_nu)
         spread = float(region.width_at(points.sizes.max())) / 5
         guess = Guess(region.critical, spread, region.inverse_nu, region.width, 0.15)
         draws, found = model.sample(guess, worth, generator)
@@ -109,6 +109,8 @@ def fit_collapse(points: Points, region: Region, generator: np.random.Generator)
     """Of the points in the region. A poor fit is tried again without the smallest size, and kept if none is good."""
     points = thinned(points.only(region.holds(points.sizes, points.controls)))
     fit = whole = Collapse.of(points, region, generator)
-    while not fit.fits_well and len(fit.sizes) > MIN_SIZES:
+    while not whole.fits_well and len(fit.sizes) > MIN_SIZES:
         fit = Collapse.of(points.only(points.sizes > fit.sizes[0]), region, generator)
-    return fit if fit.fits_well else whole
+        if fit.goodness.p_value > GOOD_P_VALUE:
+            return fit
+    return whole

@@ -23,7 +23,7 @@ CHUNK = 50  # draws whose matrices are held at once
 INVERSE_NU_PRIOR = (np.log(1.2), 0.7)
 OMEGA_PRIOR = (np.log(1.2), 0.4)
 CORRECTION_PRIOR = (0.0, 0.7)  # at L = 1, in an observable's units
-BENDING_PRIOR = (np.log(2), 0.8)
+BENDING_PRIOR = (np.log(2.5), 0.6)
 EXCESS_PRIOR = (-3.0, 1.5)  # the share by which the points scatter more than their errors say
 LENGTH_PRIOR = (1.5, 1.2)  # the odds of its share of `MAX_LENGTH`
 
@@ -117,8 +117,9 @@ def _similarity(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 class Scaling:
     """The model of some points. What takes one draw takes `Parameters` of length 1."""
 
-    def __init__(self, points: Points, reference: float) -> None:
-        self.points, self.reference = points, reference
+    def __init__(self, points: Points, reference: float, rough_inverse_nu: float = 1.0) -> None:
+        """The rough 1/ν sets a correction's size. If the fitted one did, it would rise to make that smaller."""
+        self.points, self.reference, self.rough_inverse_nu = points, reference, rough_inverse_nu
         self.floor = np.diag(INDEPENDENT_SHARE * np.diag(points.covariance))
         self.units = np.array([own.unit for own in points.observables])
         self.design = self._design(points.sizes)
@@ -140,7 +141,7 @@ class Scaling:
         amplitudes = [
             np.full(position.shape, SHAPE_SD),
             draws.correction[:, None] * sizes ** -draws.omega[:, None],  # the leading irrelevant field
-            draws.bending[:, None] * position * sizes ** -draws.inverse_nu[:, None],  # x is not quite the scaling field
+            draws.bending[:, None] * position * sizes**-self.rough_inverse_nu,  # x is not quite the scaling field
             np.broadcast_to(BACKGROUND * sizes**-2.0, position.shape),  # the lattice, and the regular background
             np.broadcast_to(EDGES * self.points.has_edges / sizes, position.shape),
         ]

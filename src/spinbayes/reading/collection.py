@@ -52,7 +52,8 @@ def read_collections(pattern: str, layout: Layout) -> tuple[list[States], list[s
         values = part.states.values  # in one order, since a run knows them by their hash
         part.states.values = dict(sorted(values.items(), key=lambda own: own[0] in side_files))
         by_size[part.states.n_spins].append(part)
-    collections = [replace(join(by_size[size], layout, notes), label_names=label_names) for size in sorted(by_size)]
+    joined = [join(by_size[size], layout, notes, len(by_size) > 1) for size in sorted(by_size)]
+    collections = [replace(states, label_names=label_names) for states in joined]
     for states in collections:
         notes += [f"{sides(states.shape)}: " * (len(collections) > 1) + line for line in details(states)]
     if len(parts) > 1:

@@ -9,15 +9,16 @@ import numpy as np
 from spinbayes.errors import UserError
 from spinbayes.reading.axes import root
 from spinbayes.reading.layout import Layout
-from spinbayes.reading.names import settings_in
+from spinbayes.reading.names import SCANNED, settings_in, size_in
 from spinbayes.reading.parts import Part
 from spinbayes.reading.states import States
 from spinbayes.reading.words import counted, listed, natural_order, sides
 
 
-def join(parts: list[Part], layout: Layout, notes: list[str]) -> States:
+def join(parts: list[Part], layout: Layout, notes: list[str], is_one_of_several: bool) -> States:
     """Of parts with as many sites."""
-    shape, model = _common_shape(parts, layout, notes), next((part for part in parts if part.states.names), parts[0])
+    shape = (is_one_of_several and _shape_in_scan(parts[0], layout)) or _common_shape(parts, layout, notes)
+    model = next((part for part in parts if part.states.names), parts[0])
     names = model.states.names
     if len(shape) > 1 and len({re.sub(r"\d+", "#", name, count=1) for name in names}) == 1:
         names = tuple(sorted(names, key=natural_order))
@@ -40,7 +41,9 @@ def _varied_setting(parts: list[Part], layout: Layout) -> str:
     for part in parts:
         for name, values in (settings_in(part.source) | part.unread_settings).items():
             seen[name] |= values
-    return next((name for name, values in seen.items() if len(values) > 1 and name != layout.control), "")
+    varied = [name for name, values in seen.items() if len(values) > 1 and name != layout.control]
+    is_scanned = len({own for part in parts for own in np.unique(part.states.values.get("temperatures", ()))}) > 1
+    return next((name for name in varied if not (is_scanned and SCANNED.fullmatch(name))), "")
 
 
 def aligned_by_name(states: States, names: tuple[str, ...], source: str, model: str, notes: list[str]) -> States:
@@ -59,6 +62,16 @@ def aligned_by_name(states: States, names: tuple[str, ...], source: str, model: 
         raise UserError(f"{source} does not have the spins of {model}: it {' and '.join(differences)}.")
     notes.append("Columns were matched by their names.")
     return states.reordered([site_of[fold(name)] for name in names])
+
+
+def _shape_in_scan(part: Part, layout: Layout) -> tuple[int, ...] | None:
+    """`data.shape` cannot name several sizes, so flat chains and cubes are told by the L in their files' names."""
+    if layout.state_shape or len(part.states.shape) > 1:
+        return None
+    n_spins, named = part.states.n_spins, size_in(part.source)
+    if named == n_spins or {"x", "y", "z"}.intersection(layout.axes or ()):
+        return (n_spins,)
+    return (named,) * 3 if named and named**3 == n_spins else None
 
 
 def _common_shape(parts: list[Part], layout: Layout, notes: list[str]) -> tuple[int, ...]:

@@ -41,6 +41,12 @@ def value_in_path(path: object, name: str) -> float | None:
     return None
 
 
+def size_in(path: object) -> int | None:
+    """From the last L=16, L_16 or L16."""
+    found = re.findall(r"(?<![A-Za-z])L[=_]?(\d+)", str(path))
+    return int(found[-1]) if found else None
+
+
 def settings_in(path: object) -> dict[str, set[object]]:
     """Such as beta=0.4 or h_0.5, as they are spelt."""
     return {match["name"]: {match["sign"] + match["value"]} for match in _SETTING.finditer(str(path))}

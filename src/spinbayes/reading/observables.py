@@ -95,7 +95,8 @@ def measurements_in(cells: Cells, roles: Sequence[Role] | None) -> Measurements:
     for kind, own in errors.items():
         require(f"error of {kind}", (own >= 0) | np.isnan(numbers[kind]), "an error that is not negative")
     for kind in {"order", "susceptibility"}.intersection(kinds):
-        require(kind, ~(numbers[kind] <= 0), f"a positive {kind}, from the order parameter's absolute value")
+        require(kind, ~(numbers[kind] < 0), f"a positive {kind}, from the order parameter's absolute value")
+        numbers[kind] = np.where(numbers[kind] > 0, numbers[kind], np.nan)  # a frozen run, which has no logarithm
     values = {kind: numbers[kind] for kind in kinds}
     return Measurements(numbers["size"], numbers["control"], values, errors, "temperature" in roles, notes)
 

@@ -58,6 +58,8 @@ def study_scan(
         analysis = Analysis(curves, len(scan.largest.shape), scan.boundary == "open", scan.symbol, generator)
         analysis = refine(order, analysis) if refine else analysis
         verdict = analysis.verdict()
+    if not verdict.has_order and verdict.kind in ("undecided", "none") and data.survey.classes.any():
+        verdict.evidence.append("The states are not equally common, as in a field or in a chain that never turns over.")
     verdict.warnings[:0] = warnings + ([] if refine else _audit(data, order))
     return Transition(verdict, analysis.curves, order, analysis.dimension, scan.is_thermal, data.critical_temperature)
 
@@ -69,7 +71,10 @@ def _audit(data: ScanData, order: OrderParameter) -> list[str]:
     if not (is_uniform and scan.is_thermal and scan.boundary == "periodic" and len(states.planes) == 1):
         return []
     findings, _ = audit_groups(groups_of(states), data.lattice, data.coupling, "")
-    return audit.faults([own._replace(correlation=0) for own in findings])  # which the errors allow for
+    # The errors allow for correlation, and near Tc a few states are striped in equilibrium.
+    return audit.faults(
+        [own._replace(correlation=0, striped=own.striped * (100 * own.striped > own.snapshots / 2)) for own in findings]
+    )
 
 
 @checked

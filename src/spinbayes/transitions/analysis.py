@@ -9,9 +9,9 @@ from spinbayes.errors import UserError
 from spinbayes.physics.collapse import MIN_SIZES, Collapse, Region, find_region, fit_collapse, thinned
 from spinbayes.physics.scaling import Observable, Points
 from spinbayes.transitions import evidence
-from spinbayes.transitions.chains import drifts
+from spinbayes.transitions.chains import check_chains
 from spinbayes.transitions.crossover import Crossover, changing_part
-from spinbayes.transitions.curves import SPREAD, Curves, joined_points, scaling_points
+from spinbayes.transitions.curves import FROZEN, SPREAD, Curves, joined_points, scaling_points, with_disorder
 from spinbayes.transitions.evidence import MIN_SIGMAS, Crossing
 from spinbayes.transitions.verdict import (
     Verdict,
@@ -24,7 +24,7 @@ from spinbayes.transitions.verdict import (
 
 REWEIGHTED_POINTS = 7  # of a size
 ROUGH_POINTS = 10
-MIN_INDEPENDENT = 10  # states of a run
+LONG_RANGE = 0.1  # the power of L with which the order may fall in an ordered phase; it is larger at any Tc
 MIN_GROWTH = {False: 0.12, True: 0.3}  # the power of L in a sharpening peak, by whether edges add to it
 
 
@@ -44,6 +44,15 @@ class Analysis:
             return self._of_one_size()
         if crossing := self.crossing():
             return replace(self._of_crossing(crossing), has_order=True)
+        if len(self.curves) > 2 and (crossing := (smaller := replace(self, curves=self.curves[:-1])).crossing()):
+            large = self.curves[-1]
+            if not large.grid[0] < crossing.control - crossing.spread < large.grid[-1] - 2 * crossing.spread:
+                advice = f"{spell_sizes([large.size])} does not reach across {self._spell(crossing.control)}"
+                if len(smaller.curves) < MIN_SIZES:
+                    raise UserError(f"{advice}, where the smaller sizes cross. Simulate it on both sides.")
+                verdict = smaller.verdict()
+                verdict.warnings.append(f"{advice}, and was left out. Simulate it on both sides.")
+                return verdict
         return self._of_no_crossing()
 
     def crossing(self) -> Crossing | None:
@@ -73,33 +82,14 @@ class Analysis:
                 return own.pool.reached(np.linspace(grid[0], grid[-1], REWEIGHTED_POINTS))
             return grid
 
-        return scaling_points(self.curves, list(map(inside, self.curves)), self.has_edges)
+        points = scaling_points(self.curves, list(map(inside, self.curves)), self.has_edges)
+        return with_disorder(points, self.curves, region)
 
     def _spell(self, control: float) -> str:
         return f"{self.symbol} = {control:.4g}"
 
     def _check_chains(self, region: Region | None = None) -> list[str]:
-        """Refuses a faulty chain in the region or, with no region, many of one size. Of others it warns."""
-        warnings = []
-        for own in () if self.trusts_chains else reversed(self.curves):
-            faults = 0
-            for run, time in zip(own.pool.runs, own.pool.times, strict=True):
-                where = f"{spell_sizes([own.size])} and {self._spell(run.control)}"
-                if drifts(run):
-                    fault = f"the chain at {where} drifts: its first states differ from its last"
-                    remedy = "Discard its start, or simulate again with a longer warm-up."
-                elif run.length / time < MIN_INDEPENDENT:
-                    fault = (
-                        f"the {run.length:,} states at {where} are worth only {run.length / time:.0f} independent ones"
-                    )
-                    remedy = f"Simulate a chain that is at least {100 * time / run.length:.0f} times as long."
-                else:
-                    continue
-                faults += 1
-                if region.holds(own.size, np.array(run.control)) if region else 4 * faults > len(own.pool.runs):
-                    raise UserError(f"{fault}. {remedy}")
-                warnings.append(f"Although the verdict does not rest on it, {fault}.")
-        return warnings[:1]
+        return [] if self.trusts_chains else check_chains(self.curves, region, self.symbol)
 
     def _of_several(self, found: list[float]) -> Verdict:
         grid = self.curves[-1].pool.controls
@@ -143,9 +133,19 @@ class Analysis:
         peak, absent = evidence.heat_peak(large), "No order parameter's cumulants cross."
         if gap := evidence.jump(large.grid, large.heat[0].values[0]):
             return self._unresolved(gap)
+        decay = evidence.order_decay(small, large)
+        if (
+            self.dimension > 1
+            and evidence.has_contrast(large)
+            and np.any((decay < LONG_RANGE) & (large.order > large.order.max() / 2))
+            and np.nanmax(decay) > self.dimension / 4
+        ):
+            advice = "Chains may be stuck in domains: simulate longer ones, or from an ordered start."
+            found = [absent, "Yet the order at one end of the scan does not fall with the size.", advice]
+            return Verdict("undecided", found, warnings, has_order=True)
         middle = [own for own in self.curves if own.size <= large.size / 1.3 or own is small][-1]
         growth, late = evidence.peak_growth(small, large), evidence.peak_growth(middle, large)
-        grows = growth.value > max(MIN_GROWTH[self.has_edges], (MIN_SIGMAS + 0.5) * growth.error)
+        grows = growth.value > max(MIN_GROWTH[self.has_edges], MIN_SIGMAS * growth.error)
         if not (grows and late.value + late.error > growth.value / 2) or peak in (0, len(large.grid) - 1):
             return self._none([absent], warnings)
         sharpens = f"Yet near {self.symbol} = {large.grid[peak]:.2g} the fluctuations grow as L^{growth.value:.2f}."
@@ -182,11 +182,13 @@ class Analysis:
     def _promising_ends(self) -> list[int]:
         """Of the grid, 0 or −1: where order is setting in or giving way, or where the specific heat still rises."""
         small, large = self.curves[0], self.curves[-1]
-        more, less = (0, -1) if large.order[0] > large.order[-1] else (-1, 0)
+        more, less = (0, -1) if large.order[0] >= large.order[-1] else (-1, 0)
         decay = evidence.order_decay(small, large) if small is not large else np.empty(0)
         if len(decay := decay[np.isfinite(decay)]) and decay[more] < 0.7 * self.dimension / 2:
-            return [less if decay[less] < 0.1 else more]
-        return [end for end in (0, -1) if evidence.heat_peak(large) == end % len(large.grid)]
+            return [less if decay[less] < LONG_RANGE else more]
+        if not large.specific_heat[0].max() > FROZEN:
+            return [-1] * large.is_thermal
+        return [end for end in (0, -1) if large.specific_heat[0].argmax() == end % len(large.grid)]
 
     def _of_one_size(self) -> Verdict:
         (only,) = self.curves

@@ -99,7 +99,9 @@ class Campaign:
         def variances(extra: np.ndarray) -> np.ndarray:
             shrinking = np.sqrt(spent / (spent + extra))[of_value]
             model = Scaling(
-                replace(points, covariance=points.covariance * np.outer(shrinking, shrinking)), fit.model.reference
+                replace(points, covariance=points.covariance * np.outer(shrinking, shrinking)),
+                fit.model.reference,
+                fit.model.rough_inverse_nu,
             )
             return np.mean(list(map(model.forecast, draws, jacobians, strict=True)), axis=0)
 

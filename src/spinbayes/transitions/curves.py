@@ -1,12 +1,13 @@
 """What is measured of each size along the control, with its errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
 
+from spinbayes.physics.collapse import Region
 from spinbayes.physics.reweighting import Averages, Pool, Run
 from spinbayes.physics.scaling import Observable, Points
 
@@ -36,6 +37,7 @@ class Curves:
     n_sites: int
     pool: Pool
     is_thermal: bool = True
+    dilution: float = 0.0  # the share of vacancies
 
     def at(self, controls: np.ndarray, variant: int = 0) -> Averages:
         """The spread, and the logarithms of ⟨|o|⟩ and of the susceptibility."""
@@ -106,6 +108,18 @@ def joined_points(
     covariance = linalg.block_diag(*map(covariance_of, averages))[np.ix_(order, order)]
     sizes_by_point, values = np.repeat(sizes, list(map(len, controls))), np.hstack([own.values for own in averages])
     return Points(observables, sizes_by_point, np.concatenate(controls), values, covariance, has_edges)
+
+
+def with_disorder(points: Points, curves: Sequence[Curves], region: Region) -> Points:
+    """One random set of vacancies gives each size a critical point and an order of its own, which no chain shows."""
+    covariance = points.covariance.copy()
+    for own in curves:
+        is_own, spread = points.sizes == own.size, np.sqrt(own.dilution * (1 - own.dilution))
+        slopes = [np.interp(points.controls, own.grid, np.gradient(own.values[at], own.grid)) for at in (SPREAD, ORDER)]
+        shift = (is_own * np.array(slopes)).ravel() * spread * region.width_at(own.size)
+        gain = np.outer([0, 1], is_own).ravel() * 2 * spread / np.sqrt(own.n_sites)
+        covariance += np.outer(shift, shift) + np.outer(gain, gain)
+    return replace(points, covariance=covariance)
 
 
 def scaling_points(curves: Sequence[Curves], controls: Sequence[np.ndarray], has_edges: bool) -> Points:

@@ -27,6 +27,7 @@ def measure_curves(scan: Scan, order: OrderParameter, classes: np.ndarray) -> li
             series.states.n_spins,
             Pool([run(series, own, *item) for item in series.rows.items()]),
             scan.is_thermal,
+            series.dilution,
         )
         for series, own in zip(scan.series, energies, strict=True)
     ]

@@ -45,6 +45,16 @@ class Series:
         """By rising control value, in the order in which they were taken."""
         return dict(rows_by_value(self.controls))
 
+    @cached_property
+    def dilution(self) -> float:
+        """The share of the sites that never change, if they lie at random, as vacancies do."""
+        is_fixed = np.isin(np.arange(self.states.n_spins), self.states.constant_sites()).reshape(self.shape)
+        for axis in range(is_fixed.ndim):
+            inner = np.moveaxis(is_fixed, axis, 0)[1:-1]  # edges may be pinned
+            if not any(np.array_equal(inner[period:], inner[:-period]) for period in range(1, len(inner) // 2 + 1)):
+                return float(is_fixed.mean())
+        return 0.0
+
     def codes(self, rows: np.ndarray) -> np.ndarray:
         """uint8 [row, *shape]."""
         return self.states.codes(rows).reshape(-1, *self.shape)
@@ -139,7 +149,7 @@ class Scan:
                 f"{sides(tuple(2 * side for side in shapes[-1]))}. One size alone gives a crossover."
             )
         if len({len(shape) for shape in shapes}) > 1:
-            raise UserError(f"the sizes {listed} differ in their number of axes. Set data.shape or data.axes.")
+            raise UserError(f"the sizes {listed} differ in their number of axes. Name flat files like L=16.")
         if min(map(min, shapes)) < MIN_SIDE:
             raise UserError(f"a lattice needs at least {MIN_SIDE} sites along each axis, and these are {listed}")
         proportions = np.array([np.sort(own.shape) / own.size for own in self.series])
@@ -174,6 +184,8 @@ def _scanned(collections: list[States]) -> str:
     """The kind of value that varies."""
     known = [kind for kind in ("temperatures", "control") if all(kind in own.values for own in collections)]
     varied = [kind for kind in known if any(np.ptp(own.values[kind]) for own in collections)]
+    if not known and (name := collections[-1].varied_setting):
+        raise UserError(f"say what was scanned: data.control={name}, or data.temperatures={name} if that is T itself")
     if not known:
         raise UserError(
             "finding Tc needs temperatures, or what else was scanned: set data.temperatures or data.control, or name "
@@ -189,7 +201,7 @@ def _scanned(collections: list[States]) -> str:
 def _series(states: States, kind: str, between: tuple[float, float] | None) -> Series:
     if (states.values.get("counts", np.ones(1)) != 1).any():
         raise UserError("finding Tc needs the states in their order, and cannot use data.counts. Repeat each row.")
-    if name := states.varied_setting:
+    if (name := states.varied_setting) and kind == "temperatures":
         raise UserError(
             f"{name} differs among these states. If it was scanned, set data.control={name}. Otherwise "
             f"name the files of one {name}."
@@ -207,15 +219,16 @@ def _series(states: States, kind: str, between: tuple[float, float] | None) -> S
 
 
 def _has_open_edges(series: Series) -> bool:
-    """Whether, along some axis, the last layer is tied to the first far less than other layers are to the next."""
-    excess, samples = [], series.sampled_rows(2**23).values()
-    for codes in map(series.codes, samples):
-        own = []
-        for axis in range(1, codes.ndim):
+    """Whether, along some axis, the last layer is tied to the first unlike any other layer is to the next."""
+    samples = list(map(series.codes, series.sampled_rows(2**23).values()))
+    for axis in range(1, 1 + len(series.shape)):
+        means, variances = [], []
+        for codes in samples:
             layers = np.moveaxis(codes, axis, 1).reshape(len(codes), codes.shape[axis], -1)
             agreement = (layers == np.roll(layers, -1, axis=1)).mean(axis=2)  # [snapshot, layer]
-            own.append(agreement[:, -1] - agreement[:, :-1].mean(axis=1))
-        excess.append(np.array(own))
-    means = np.array([own.mean(axis=1) for own in excess])  # [control, axis]
-    errors = np.array([[row.std() * np.sqrt(autocorrelation_time(row) / len(row)) for row in own] for own in excess])
-    return bool((abs(means.mean(axis=0)) > 0.01 + 5 * np.linalg.norm(errors, axis=0) / len(means)).any())
+            excess = agreement[:, -1:] - agreement[:, :-1]
+            means.append(excess.mean(axis=0))
+            variances.append(excess.var(axis=0) * autocorrelation_time(excess) / len(excess))
+        if (abs(np.mean(means, axis=0)) > 0.01 + 3 * np.sqrt(np.sum(variances, axis=0)) / len(samples)).all():
+            return True
+    return False

@@ -17,6 +17,7 @@ CANDIDATES = 16  # wave vectors
 SURVEYED_SITES, SURVEYED_SNAPSHOTS = 2**26, 5_000
 ORDERED, DISORDERED = 0.35, 0.12  # levels of order, between the scan's least and greatest
 MIN_SIGMAS = 5
+MIN_TURNS = 100
 SHOULDER = 1.2
 PINNED = 9  # a wave's squared mean over its variance
 
@@ -39,8 +40,9 @@ def _differ(differences: list[np.ndarray], is_disordered: np.ndarray) -> bool:
         is_steady = abs(stats.spearmanr(np.arange(len(means)), means).statistic) > 0.9
         if is_steady and len(means) > 5:  # the field is what was scanned
             return True
-    # An ordered chain may keep to one state for ever, so only the others can tell.
-    sigmas = (means / errors)[is_disordered]
+    # An ordered chain may keep to one state for ever, so it can tell only if it often turns over.
+    turns = np.array([np.count_nonzero(np.diff(own[abs(own) > own.std()] > 0)) for own in differences])
+    sigmas = (means / errors)[is_disordered | (turns > MIN_TURNS)]
     return max(abs(sigmas).max(), abs(sigmas.sum()) / np.sqrt(len(sigmas))) > MIN_SIGMAS
 
 
@@ -63,10 +65,28 @@ def spontaneous_amplitudes(codes: np.ndarray, vectors: np.ndarray, classes: np.n
     return waves
 
 
+def _longer_waves(series: Series, rows: list[np.ndarray], known: np.ndarray) -> np.ndarray:
+    """Any other wave vectors that hold much of a snapshot, and repeat three times or more: [vector, axis]."""
+    codes = series.codes(np.concatenate([own[:: 1 + len(own) // 4] for own in rows]))
+    power = abs(np.fft.fftn(codes == 0, axes=range(1, codes.ndim), norm="forward")).reshape(len(codes), -1) ** 2
+    turns = np.array(
+        np.unravel_index(np.unique(power[:, 1:].argmax(axis=1)[power[:, 1:].max(axis=1) > 0.05] + 1), series.shape)
+    ).T
+    vectors = (turns / series.shape)[(np.minimum(turns, series.shape - turns) >= 3).any(axis=1)]
+    vectors = np.array([own for own in vectors if _distances(own[None], known).min() > 1e-9]).reshape(
+        -1, known.shape[1]
+    )
+    return vectors[~np.tril(_distances(vectors, vectors) < 1e-9, -1).any(axis=1)]
+
+
+def _distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Between wave vectors, of which k and −k are the same: [one, other]."""
+    return np.min([abs((one[:, None] + sign * other + 0.5) % 1 - 0.5).max(axis=2) for sign in (1, -1)], axis=0)
+
+
 def _is_shoulder(vectors: np.ndarray, heights: np.ndarray) -> np.ndarray:
     """Whether a neighbouring wave vector is clearly higher, as beside a peak that domains have broadened. [vector]."""
-    gaps = np.array([abs((vectors[:, None] + sign * vectors + 0.5) % 1 - 0.5).max(axis=2) for sign in (1, -1)])
-    return ((gaps.min(axis=0) < 1.01 / MAX_PERIOD) & (heights > SHOULDER * heights[:, None])).any(axis=1)
+    return ((_distances(vectors, vectors) < 1.01 / MAX_PERIOD) & (heights > SHOULDER * heights[:, None])).any(axis=1)
 
 
 @dataclass(frozen=True)
@@ -82,6 +102,8 @@ class Survey:
         classes, vectors = equivalent_states(series, len(series.states.levels)), all_wave_vectors(len(series.shape))
         n_sites = min(SURVEYED_SITES, SURVEYED_SNAPSHOTS * series.states.n_spins)
         rows = list(series.sampled_rows(n_sites).values())
+        longer = _longer_waves(series, rows, vectors)
+        vectors, favour = np.vstack([vectors, longer]), np.repeat([2, 1], [len(vectors), len(longer)])
 
         def measure(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return series.measure(partial(spontaneous_amplitudes, vectors=chosen, classes=classes), own)
@@ -93,7 +115,7 @@ class Survey:
         power = mean_square + variance  # [control, vector]
         is_pinned = (mean_square > PINNED * variance).all(axis=0)  # as by sublattices that differ
         contrast = np.where(is_pinned, -1, np.ptp(power, axis=0))
-        contrast[_is_shoulder(vectors, contrast)] = -1
+        contrast[_is_shoulder(vectors, favour * contrast)] = -1  # of two neighbours, the short period is the likelier
         best = np.argsort(-contrast, kind="stable")[: np.clip(np.sum(contrast > 0), 1, CANDIDATES)]
         strong = best[contrast[best] >= min(contrast.max(), contrast.max() / 3)]
         waves = [measure(vectors[best], own) for own in rows]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from spinbayes.errors import UserError
+from spinbayes.intervals import TAILS
 from spinbayes.physics.collapse import MIN_SIZES, Collapse, Region, find_region, fit_collapse, rough_model, thinned
 from spinbayes.physics.scaling import Guess, Observable, Points
 from spinbayes.reading.observables import Measurements
@@ -14,9 +15,10 @@ from spinbayes.transitions.verdict import Verdict, judge_scaling, spell_sizes
 MIN_CONTROLS = 4  # of a size
 MAX_ROWS, MAX_SIZES = 5_000, 30
 ROUGH_POINTS = 20  # of a size
-UNITS = {"order": 0.3, "susceptibility": 1.0, "value": 0.5}  # of their logarithms
+UNITS = {"order": 0.3, "susceptibility": 1.5, "value": 0.5}  # of their logarithms
 MAX_INVERSE_NU = 1.75  # beyond it lies a first-order transition of a plane
 GUESSED_ERROR = 0.003  # in an observable's units
+MIN_SCATTER = 0.002  # likewise
 TOO_SMOOTH = 0.25  # χ² over its expectation
 
 
@@ -36,14 +38,20 @@ def _points(table: Measurements, scaled: set[str]) -> Points:
         observables.append(Observable(kind, unit, kind in scaled))
         values.append(np.where(np.isnan(own), np.nanmean(own), own))
         errors.append(np.where(np.isnan(own), 1e3 * unit, error))
-    # Observables of one run are correlated in ways that the table does not say, so together they count as one.
     return Points(
         tuple(observables),
         table.sizes,
         table.controls,
         np.array(values),
-        np.diag(len(values) * np.square(errors).ravel()),
+        np.diag(np.square(errors).ravel()),
     )
+
+
+def _as_one_measurement(points: Points) -> Points:
+    """Observables of one run share their noise and their corrections, in ways that the table does not say."""
+    count = len(points.observables)
+    observables = tuple(own._replace(unit=own.unit * count**0.5) for own in points.observables)
+    return replace(points, observables=observables, covariance=count * points.covariance)
 
 
 def _start(points: Points) -> tuple[float, float]:
@@ -101,6 +109,20 @@ def _refitted(points: Points, fit: Collapse, factor: float, generator: np.random
     return fit_collapse(replace(points, covariance=factor * points.covariance), fit.region, generator)
 
 
+def _require_scatter(fit: Collapse, kind: str) -> None:
+    """Rows that are reweighted from one run share their noise, so that it does not show between them."""
+    points = fit.model.points
+    at = [own.name for own in points.observables].index(kind)
+    residuals = fit.model.residuals(fit.draws.median())[at]
+    if (
+        residuals.std() < MIN_SCATTER * points.observables[at].unit
+        or np.corrcoef(residuals[1:], residuals[:-1])[0, 1] > 0.5
+    ):
+        raise UserError(
+            f"the {kind} is too smooth for its scatter to show its errors. Add a column of errors after it."
+        )
+
+
 def _cross(points: Points) -> bool:
     """Whether the largest size's first observable clearly changes sides with the smallest's."""
     small, large = (points.only(points.sizes == size) for size in (points.sizes.min(), points.sizes.max()))
@@ -124,12 +146,14 @@ def judge_table(table: Measurements, between: tuple[float, float] | None, genera
     region: Region = find_region(thinned(points, ROUGH_POINTS), *_start(points), generator).widened_for(points)
     if len(np.unique(points.sizes[region.holds(points.sizes, points.controls)])) < MIN_SIZES:
         region = region._replace(half_width=np.inf)
+    points = _as_one_measurement(points)
     fit, found = fit_collapse(points, region, generator), []
     if lacking := table.values.keys() - table.errors.keys():
         for _ in range(3):
             if not 0.7 < (ratio := fit.goodness.chi_square / fit.goodness.expected) < 1.4:
                 points = replace(points, covariance=points.covariance * max(ratio, 0.05))
                 fit = fit_collapse(points, region, generator)
+        _require_scatter(fit, min(lacking))
         found.append(
             f"The {min(lacking)} has no errors, so they were set by its scatter, and the fit cannot be tested."
         )
@@ -146,6 +170,16 @@ def judge_table(table: Measurements, between: tuple[float, float] | None, genera
     return verdict
 
 
+def _next_step(points: Points) -> str:
+    """A transition lies towards the end of the scan at which the largest size is steep."""
+    own = thinned(points.only(points.sizes == points.sizes.max()), 8)
+    steepest = abs(np.diff(own.values[0]) / np.diff(own.controls)).argmax()
+    if steepest not in (0, len(own.controls) - 2):
+        return "If the observable is neither a ratio that crosses nor a power of L, as the energy is not, use another."
+    side, end = ("below", points.controls.min()) if steepest == 0 else ("above", points.controls.max())
+    return f"The scan may stop short of a transition: simulate {side} {end:.4g} to see."
+
+
 def _weigh(verdict: Verdict, points: Points, symbol: str) -> None:
     """In place. A table does not show two phases side by side, so it never proves first order."""
     assert verdict.fit
@@ -153,14 +187,17 @@ def _weigh(verdict: Verdict, points: Points, symbol: str) -> None:
     beyond = np.mean(critical < controls.min()), np.mean(critical > controls.max())
     does_not_cross = not points.observables[0].has_exponent and not _cross(points)
     if max(beyond) > 0.1 or does_not_cross:
-        side, end = ("below", controls.min()) if np.median(critical) < controls.mean() else ("above", controls.max())
         verdict.kind, verdict.has_critical_value, verdict.has_exponents = "none", False, False
         verdict.evidence = [
             f"The sizes do not clearly {'cross' if does_not_cross else 'meet'} from {symbol} = {controls.min():.4g} to "
-            f"{controls.max():.4g}. The scan may stop short of a transition: simulate {side} {end:.4g} to see."
+            f"{controls.max():.4g}.",
+            _next_step(points),
         ]
     elif verdict.has_exponents and (power := np.median(verdict.fit.draws.inverse_nu)) > MAX_INVERSE_NU:
         verdict.kind, verdict.has_exponents = "undecided", False
         verdict.evidence.append(f"It sharpens as L^{power:.2f}, as a first-order transition may. Snapshots can tell.")
+    elif verdict.has_exponents and np.ptp(np.log(np.quantile(verdict.fit.draws.inverse_nu, TAILS))) > np.log(2):
+        verdict.kind = "undecided"
+        verdict.evidence.append("ν is too uncertain to show that the change is sharp. Simulate more, or larger sizes.")
     elif verdict.has_exponents:
         verdict.evidence.append("A table cannot rule out a weak first-order transition; snapshots show more.")

@@ -17,6 +17,7 @@ MIN_INVERSE_NU = 0.6  # an essential singularity passes for a power below this
 FIRST_ORDER_SHARE = 0.8  # of d, that 1/ν reaches
 CONTINUOUS_SHARE = 0.65  # of d. Above it lie the weak first-order transitions, and Potts's at q = 4
 DEEP_BARRIER, SHALLOW_BARRIER = 0.7, 0.15
+EMPTY_VALLEY = 3.5
 MIN_WORTH = 100  # of the posterior's draws
 
 
@@ -48,10 +49,16 @@ def judge_scaling(fit: Collapse, all_sizes: np.ndarray, symbol: str) -> Verdict:
             f"Scaling fails: {spell_sizes(fit.sizes)} do not fall on one curve ({quality}). Simulate larger sizes, "
             "with longer chains."
         )
+    elif np.ptp(points.values[0, points.sizes == fit.sizes[-1]]) < points.observables[0].unit / 2:
+        verdict.evidence.append(
+            f"The scan is too narrow to show how the change sharpens. Simulate a range that is three times as wide as "
+            f"{symbol} = {reached.min():.4g} to {reached.max():.4g}."
+        )
     elif np.median(fit.draws.inverse_nu) < MIN_INVERSE_NU:
         verdict.evidence.append(
-            f"The change near {symbol} = {fit.region.critical:.2g} sharpens too slowly for a power of L (1/ν would be "
-            f"{np.median(fit.draws.inverse_nu):.2f}), as at a Kosterlitz–Thouless transition. Simulate larger sizes."
+            f"The change near {symbol} = {fit.region.critical:.2g} sharpens too slowly to be sure of a power of L "
+            f"(1/ν would be {np.median(fit.draws.inverse_nu):.2f}), as at a Kosterlitz–Thouless transition. "
+            "Simulate larger sizes."
         )
     elif fit.worth < MIN_WORTH or high - low > np.ptp(reached) or not reached.min() < (low + high) / 2 < reached.max():
         verdict.evidence.append(
@@ -76,10 +83,10 @@ def judge_scaling(fit: Collapse, all_sizes: np.ndarray, symbol: str) -> Verdict:
 
 
 def shows_two_phases(barriers: Sequence[Measured]) -> bool:
-    """From those of each size: a deep valley that deepens."""
+    """From those of each size: a deep valley that deepens, or one too deep to measure."""
     first, last = barriers[0], barriers[-1]
     grows = last.value - first.value > MIN_SIGMAS * np.hypot(first.error, last.error)
-    return grows and last.value - 2 * last.error > DEEP_BARRIER
+    return last.value - 2 * last.error > (DEEP_BARRIER if grows else EMPTY_VALLEY)
 
 
 def spell_barriers(barriers: Sequence[Measured], sizes: Sequence[float]) -> str:
