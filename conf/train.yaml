@@ -32,8 +32,8 @@ suggested:
   width: 128
   activation: relu
   dropout: 0.0
-  sizes: [12, 16, 24, 32, 48, 64, 96]  # for study.sizes
-  snapshots: 170000  # for study.snapshots
+  sizes: [16, 24, 32, 48, 64, 128]  # for study.sizes
+  snapshots: 150000  # for study.snapshots
 
 # Each applies where the likelihood takes it.
 likelihood:

@@ -14,4 +14,4 @@ data:
 
 suggested:
   sizes: [6, 8, 12, 16, 24, 32]
-  snapshots: 60000
+  snapshots: 50000

@@ -15,4 +15,4 @@ data:
 
 suggested:
   sizes: [8, 12, 16, 24, 32, 48, 64]
-  snapshots: 400000
+  snapshots: 300000

@@ -5,5 +5,5 @@ defaults:
   - _self_
 
 study:
-  sizes: [24, 32, 48, 64, 96, 128]
-  snapshots: 600000
+  sizes: [24, 32, 48, 64, 96, 192]
+  snapshots: 430000

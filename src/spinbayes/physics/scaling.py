@@ -15,8 +15,9 @@ from spinbayes.physics.importance import importance_draws
 
 MAX_LENGTH = 1.5  # of correlation in f, in asinh(u / width)
 SHAPE_SD = 2.0  # of f, in an observable's units
-INDEPENDENT_SHARE = 0.01  # added to each variance, since a covariance's smallest directions are poorly known
-BACKGROUND, EDGES = 4.0, 3.0  # their corrections at L = 1, in an observable's units
+INDEPENDENT_SHARE = 0.04  # added to each variance, since a covariance's smallest directions are poorly known
+EDGES = 3.0  # their correction at L = 1, in an observable's units
+SLOW, SLOW_POWER = 0.5, 0.8  # a correction that is always allowed for, likewise
 CHUNK = 50  # draws whose matrices are held at once
 
 # The mean and the sd of each logarithm.
@@ -24,6 +25,7 @@ INVERSE_NU_PRIOR = (np.log(1.2), 0.7)
 OMEGA_PRIOR = (np.log(1.2), 0.4)
 CORRECTION_PRIOR = (0.0, 0.7)  # at L = 1, in an observable's units
 BENDING_PRIOR = (np.log(2.5), 0.6)
+BACKGROUND_PRIOR = (np.log(4), 0.8)
 EXCESS_PRIOR = (-3.0, 1.5)  # the share by which the points scatter more than their errors say
 LENGTH_PRIOR = (1.5, 1.2)  # the odds of its share of `MAX_LENGTH`
 
@@ -67,24 +69,17 @@ class Parameters(NamedTuple):
     omega: np.ndarray
     correction: np.ndarray
     bending: np.ndarray
+    background: np.ndarray
     scatter: np.ndarray  # a factor on the errors
     length: np.ndarray  # of correlation in f and in the corrections
 
     @classmethod
     def of(cls, free: np.ndarray) -> Self:
         """From [draw, parameter] with no bounds."""
-        inverse_nu, width, omega, correction, bending, excess, odds = np.exp(free[:, 1:].clip(-60, 60)).T
-        length = MAX_LENGTH * odds / (1 + odds)
-        return cls(
-            free[:, 0],
-            inverse_nu.clip(0.02, 8),
-            width,
-            omega,
-            correction.clip(max=100),
-            bending.clip(max=100),
-            1 + excess,
-            length,
-        )
+        inverse_nu, width, omega, *amplitudes, excess, odds = np.exp(free[:, 1:].clip(-60, 60)).T
+        correction, bending, background = np.minimum(amplitudes, 100)
+        scatter, length = 1 + excess, MAX_LENGTH * odds / (1 + odds)
+        return cls(free[:, 0], inverse_nu.clip(0.02, 8), width, omega, correction, bending, background, scatter, length)
 
     def at(self, draws: slice) -> Self:
         return type(self)(*(own[draws] for own in self))
@@ -142,8 +137,9 @@ class Scaling:
             np.full(position.shape, SHAPE_SD),
             draws.correction[:, None] * sizes ** -draws.omega[:, None],  # the leading irrelevant field
             draws.bending[:, None] * position * sizes**-self.rough_inverse_nu,  # x is not quite the scaling field
-            np.broadcast_to(BACKGROUND * sizes**-2.0, position.shape),  # the lattice, and the regular background
+            draws.background[:, None] * sizes**-2.0,  # the lattice, and the regular background
             np.broadcast_to(EDGES * self.points.has_edges / sizes, position.shape),
+            np.broadcast_to(SLOW * sizes**-SLOW_POWER, position.shape),  # which a faster one would hide from ω
         ]
         terms, stretched = np.stack(amplitudes, axis=2), position / draws.length[:, None]
         return _similarity(stretched, stretched) * (terms @ terms.mT)
@@ -179,7 +175,9 @@ class Scaling:
         """Posterior draws, and how many independent ones they are worth."""
         low, high = self.points.controls.min(), self.points.controls.max()
         of_data = [((low + high) / 2, high - low), INVERSE_NU_PRIOR, (np.log(guess.width), guess.log_width_sd)]
-        means, sds = np.array([*of_data, OMEGA_PRIOR, CORRECTION_PRIOR, BENDING_PRIOR, EXCESS_PRIOR, LENGTH_PRIOR]).T
+        means, sds = np.array(
+            [*of_data, OMEGA_PRIOR, CORRECTION_PRIOR, BENDING_PRIOR, BACKGROUND_PRIOR, EXCESS_PRIOR, LENGTH_PRIOR]
+        ).T
 
         def log_density(free: np.ndarray) -> np.ndarray:
             return self.linear_fit(Parameters.of(free))[0] - np.square((free - means) / sds).sum(axis=1) / 2

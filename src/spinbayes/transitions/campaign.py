@@ -15,7 +15,7 @@ from spinbayes.physics.scaling import Scaling
 from spinbayes.physics.wolff import Chain
 from spinbayes.transitions.analysis import Analysis
 from spinbayes.transitions.curves import Curves
-from spinbayes.transitions.evidence import find_crossing, heat_peak
+from spinbayes.transitions.evidence import barrier, find_crossing, heat_peak
 from spinbayes.transitions.order import OrderParameter
 from spinbayes.transitions.scan import SITES_PER_CHUNK
 from spinbayes.transitions.verdict import spell_sizes
@@ -26,6 +26,7 @@ PORTIONS = 20  # in which the rest of the budget is given out
 MAX_SNAPSHOTS = 400_000  # of a size in a round
 MIN_INDEPENDENT = 200  # states of a size in the first round
 MAX_REPEATS = 2
+MAX_BARRIER = 2.5
 SNAPSHOTS_PER_TIME = 4  # the most that are taken in an autocorrelation time
 MEASURING = 0.1  # its cost for each site and state, in flips
 
@@ -73,9 +74,10 @@ class Campaign:
                     slowing = np.log(time / self._sweeps_per_time(curves[0])) / lever
                 width *= (curves[-1].size / size) ** np.clip(narrowing, self.dimension / 2, self.dimension)
                 time *= (size / curves[-1].size) ** max(slowing, 0)
-            if flips < MIN_INDEPENDENT * time * size**self.dimension and len(curves) >= MIN_SIZES:
-                left_out = spell_sizes(self.sizes[len(curves) :])
-                self.notes.append(f"{left_out} would not equilibrate within study.snapshots, and was left out.")
+            if len(curves) >= MIN_SIZES and not self._would_equilibrate(
+                size, curves[-1], flips / time / size**self.dimension
+            ):
+                self.notes.append(f"Left out, as too slow to equilibrate: {spell_sizes(self.sizes[len(curves) :])}.")
                 break
             self._sample(size, centre, width, time, max(flips, MIN_INDEPENDENT * time * size**self.dimension))
             own = self._curves(size)
@@ -87,6 +89,11 @@ class Campaign:
             crossing = find_crossing(curves[-3:][0], curves[-1], self.dimension) if len(curves) > 1 else None
             centre = _near_peak(curves[-1], crossing.control if crossing else centre)
         return curves
+
+    def _would_equilibrate(self, size: int, smaller: Curves, affordable: float) -> bool:
+        """By the `affordable` independent states, and by the barrier: a chain that never crosses one looks fast."""
+        height = barrier(smaller).value * (size / smaller.size) ** (self.dimension - 1)
+        return height < MAX_BARRIER and affordable > MIN_INDEPENDENT
 
     def _allocate(self, fit: Collapse, curves: list[Curves]) -> np.ndarray:
         """The rest of the budget, [size]: each portion goes where the fit's forecast gains most."""

@@ -19,6 +19,7 @@ UNITS = {"order": 0.3, "susceptibility": 1.5, "value": 0.5}  # of their logarith
 MAX_INVERSE_NU = 1.75  # beyond it lies a first-order transition of a plane
 GUESSED_ERROR = 0.003  # in an observable's units
 MIN_SCATTER = 0.002  # likewise
+MIN_UNIT = 0.08  # of a ratio's value, where the table does not show its limits
 TOO_SMOOTH = 0.25  # χ² over its expectation
 
 
@@ -47,10 +48,19 @@ def _points(table: Measurements, scaled: set[str]) -> Points:
     )
 
 
-def _as_one_measurement(points: Points) -> Points:
-    """Observables of one run share their noise and their corrections, in ways that the table does not say."""
-    count = len(points.observables)
-    observables = tuple(own._replace(unit=own.unit * count**0.5) for own in points.observables)
+def _for_the_fit(points: Points, region: Region) -> Points:
+    """Observables of one run share their noise and corrections in unknown ways, so together they count as one."""
+    count, is_largest = len(points.observables), points.sizes == points.sizes.max()
+
+    def unit(observable: Observable, values: np.ndarray) -> float:
+        """A ratio's corrections shrink as it nears its limit in the ordered phase."""
+        level = np.interp(region.critical, points.controls[is_largest], values[is_largest])
+        to_limit = max(min(level - values.min(), values.max() - level), MIN_UNIT * abs(level), observable.unit / 4)
+        return count**0.5 * (observable.unit if observable.has_exponent else to_limit)
+
+    observables = tuple(
+        own._replace(unit=unit(own, values)) for own, values in zip(points.observables, points.values, strict=True)
+    )
     return replace(points, observables=observables, covariance=count * points.covariance)
 
 
@@ -144,9 +154,11 @@ def judge_table(table: Measurements, between: tuple[float, float] | None, genera
     )
     points, symbol = _points(table, scaled), "T" if table.is_thermal else "control"
     region: Region = find_region(thinned(points, ROUGH_POINTS), *_start(points), generator).widened_for(points)
+    # On larger lattices scaling holds further out, and a table's rows there are paid for already.
+    region = region._replace(half_width=max(region.half_width, min(np.sqrt(points.sizes.min()) / 2, 4)))
     if len(np.unique(points.sizes[region.holds(points.sizes, points.controls)])) < MIN_SIZES:
         region = region._replace(half_width=np.inf)
-    points = _as_one_measurement(points)
+    points = _for_the_fit(points, region)
     fit, found = fit_collapse(points, region, generator), []
     if lacking := table.values.keys() - table.errors.keys():
         for _ in range(3):

@@ -69,7 +69,7 @@ def judge_scaling(fit: Collapse, all_sizes: np.ndarray, symbol: str) -> Verdict:
         verdict.kind, verdict.has_critical_value, verdict.has_exponents = "continuous", True, True
         verdict.evidence.append(f"{spell_sizes(fit.sizes)} fall on one curve ({quality}).")
         if left_out := [size for size in all_sizes if size not in fit.sizes]:
-            verdict.evidence.append(f"{spell_sizes(left_out)} did not fit, or had no points near, and is left out.")
+            verdict.evidence.append(f"Left out, for a poor fit or for having no points near: {spell_sizes(left_out)}.")
         if len(fit.sizes) == 3:
             verdict.evidence.append(
                 "Three sizes cannot resolve the corrections to scaling, so the intervals rest on their usual size."
