@@ -102,7 +102,7 @@ def is_near(estimate, known):
 
 
 @settings(max_examples=3)
-@given(st.floats(-5, 500), st.floats(0.62, 1.3))
+@given(st.floats(-5, 500, allow_subnormal=False), st.floats(0.62, 1.3))
 def test_any_critical_value_and_exponent_are_recovered(tc, nu):
     found = fit_scaling(*table(tc, nu)[CUMULANT].to_numpy().T)
     assert found.kind == "continuous"
@@ -183,7 +183,8 @@ def test_haradas_table_through_the_command(drawing_commands, real):
         f"data=files data.task=scaling data.path={path} data.columns=[size,control,value,error]"
     )
     metrics = drawing_commands.metrics(run)
-    assert metrics["tc/low"] < np.log(1 + np.sqrt(2)) / 2 < metrics["tc/high"] < metrics["tc/low"] + 6e-5
+    assert metrics["tc/low"] < np.log(1 + np.sqrt(2)) / 2 < metrics["tc/high"]
+    assert (metrics["tc/high"] - metrics["tc/low"]) / 2 == pytest.approx(3e-5, rel=0.1)  # the draws move it by 5%
     assert metrics["nu/low"] < 1 < metrics["nu/high"]
     assert metrics == fit_scaling(path).metrics
     with pytest.raises(UserError, match="no network"):

@@ -6,4 +6,4 @@ defaults:
 
 study:
   sizes: [24, 32, 48, 64, 96, 192]
-  snapshots: 430000
+  snapshots: 300000

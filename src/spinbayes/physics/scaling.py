@@ -57,7 +57,10 @@ class Points:
         return replace(self, sizes=sizes, controls=weights @ self.controls, values=values, covariance=covariance)
 
     def only(self, kept: np.ndarray) -> Self:
-        return self.merged(np.eye(len(kept))[kept])
+        """The points that are marked in `kept`, [point]."""
+        each = np.tile(kept, len(self.observables))
+        values, covariance = self.values[:, kept], self.covariance[np.ix_(each, each)]
+        return replace(self, sizes=self.sizes[kept], controls=self.controls[kept], values=values, covariance=covariance)
 
 
 class Parameters(NamedTuple):

@@ -12,7 +12,7 @@ from spinbayes.transitions import evidence
 from spinbayes.transitions.chains import check_chains
 from spinbayes.transitions.crossover import Crossover, changing_part
 from spinbayes.transitions.curves import FROZEN, SPREAD, Curves, joined_points, scaling_points, with_disorder
-from spinbayes.transitions.evidence import MIN_SIGMAS, Crossing
+from spinbayes.transitions.evidence import LONG_RANGE, MIN_SIGMAS, Crossing
 from spinbayes.transitions.verdict import (
     Verdict,
     judge_scaling,
@@ -24,8 +24,6 @@ from spinbayes.transitions.verdict import (
 
 REWEIGHTED_POINTS = 7  # of a size
 ROUGH_POINTS = 10
-LONG_RANGE = 0.1  # the power of L with which the order may fall in an ordered phase; it is larger at any Tc
-MIN_GROWTH = {False: 0.12, True: 0.3}  # the power of L in a sharpening peak, by whether edges add to it
 
 
 @dataclass
@@ -44,16 +42,7 @@ class Analysis:
             return self._of_one_size()
         if crossing := self.crossing():
             return replace(self._of_crossing(crossing), has_order=True)
-        if len(self.curves) > 2 and (crossing := (smaller := replace(self, curves=self.curves[:-1])).crossing()):
-            large = self.curves[-1]
-            if not large.grid[0] < crossing.control - crossing.spread < large.grid[-1] - 2 * crossing.spread:
-                advice = f"{spell_sizes([large.size])} does not reach across {self._spell(crossing.control)}"
-                if len(smaller.curves) < MIN_SIZES:
-                    raise UserError(f"{advice}, where the smaller sizes cross. Simulate it on both sides.")
-                verdict = smaller.verdict()
-                verdict.warnings.append(f"{advice}, and was left out. Simulate it on both sides.")
-                return verdict
-        return self._of_no_crossing()
+        return self._without_the_largest() or self._of_no_crossing()
 
     def crossing(self) -> Crossing | None:
         """Of the largest size with the smallest that shows one."""
@@ -69,7 +58,7 @@ class Analysis:
             grid = own.grid[is_near]
             return grid[np.unique(np.linspace(0, len(grid) - 1, ROUGH_POINTS).round().astype(int))]
 
-        controls = [own.grid if not own.pool.is_reweighted and len(own.grid) < 6 else near(own) for own in self.curves]
+        controls = [own.grid if len(own.grid) < 6 else near(own) for own in self.curves]
         rough = scaling_points(self.curves, controls, self.has_edges)
         return find_region(rough, crossing.control, crossing.spread, self.generator)
 
@@ -127,31 +116,35 @@ class Analysis:
             weigh_order(verdict, barriers, sizes, self.dimension)
         return verdict
 
+    def _without_the_largest(self) -> Verdict | None:
+        """If the other sizes cross where it has not been."""
+        smaller, large = replace(self, curves=self.curves[:-1]), self.curves[-1]
+        crossing = smaller.crossing()
+        if not crossing or large.grid[0] + crossing.spread < crossing.control < large.grid[-1] - crossing.spread:
+            return None
+        fault = f"{spell_sizes([large.size])} does not reach across {self._spell(crossing.control)}"
+        if len(smaller.curves) < MIN_SIZES:
+            raise UserError(f"{fault}, where the smaller sizes cross. Simulate it on both sides.")
+        verdict = smaller.verdict()
+        verdict.warnings.append(f"{fault}, and was left out. Simulate it on both sides.")
+        return verdict
+
     def _of_no_crossing(self) -> Verdict:
         warnings = self._check_chains()
         small, large = self.curves[0], self.curves[-1]
         peak, absent = evidence.heat_peak(large), "No order parameter's cumulants cross."
         if gap := evidence.jump(large.grid, large.heat[0].values[0]):
             return self._unresolved(gap)
-        decay = evidence.order_decay(small, large)
-        if (
-            self.dimension > 1
-            and evidence.has_contrast(large)
-            and np.any((decay < LONG_RANGE) & (large.order > large.order.max() / 2))
-            and np.nanmax(decay) > self.dimension / 4
-        ):
+        if self.dimension > 1 and evidence.spans_two_phases(small, large, self.dimension):
             advice = "Chains may be stuck in domains: simulate longer ones, or from an ordered start."
             found = [absent, "Yet the order at one end of the scan does not fall with the size.", advice]
             return Verdict("undecided", found, warnings, has_order=True)
-        middle = [own for own in self.curves if own.size <= large.size / 1.3 or own is small][-1]
-        growth, late = evidence.peak_growth(small, large), evidence.peak_growth(middle, large)
-        grows = growth.value > max(MIN_GROWTH[self.has_edges], MIN_SIGMAS * growth.error)
-        if not (grows and late.value + late.error > growth.value / 2) or peak in (0, len(large.grid) - 1):
+        if not (growth := evidence.sharpening(self.curves, self.has_edges)):
             return self._none([absent], warnings)
-        sharpens = f"Yet near {self.symbol} = {large.grid[peak]:.2g} the fluctuations grow as L^{growth.value:.2f}."
+        sharpens = f"Yet near {self.symbol} = {large.grid[peak]:.2g} the fluctuations grow as L^{growth:.2f}."
         barriers = [evidence.barrier(own) for own in (small, large)]
         if not shows_two_phases(barriers):
-            advice = "Give your own order parameter with study.order, or simulate larger sizes."
+            advice = "Give your own order parameter with study.order=[…], or simulate larger sizes."
             return Verdict("undecided", [absent, sharpens, advice], warnings)
         verdict = self._of_two_phases(large.grid[peak])
         verdict.evidence += [spell_barriers(barriers, [small.size, large.size])]

@@ -13,6 +13,8 @@ MIN_SIGMAS = 3.0
 MAX_ERROR = 0.6  # of a logarithm; a larger one rests on a rare event or two
 ON, OFF = 0.55, 0.3  # levels of order
 MIN_CONTRAST = 2.0  # of the order along a scan, for it to be more than noise
+LONG_RANGE = 0.1  # the power of L with which the order may fall in an ordered phase; it is larger at any Tc
+MIN_GROWTH = {False: 0.12, True: 0.3}  # the power of L in a sharpening peak, by whether edges add to it
 JUMP = 0.75  # of the whole change, between two neighbouring control values
 HISTOGRAM_POINTS, HISTOGRAM_SMOOTHING = 21, 0.15  # the latter in standard deviations
 
@@ -44,6 +46,13 @@ def _difference(small: Curves, large: Curves, observable: int) -> tuple[np.ndarr
 def order_decay(small: Curves, large: Curves) -> np.ndarray:
     """The power of L with which the order falls, on the larger size's grid: 0 in an ordered phase, d/2 in disorder."""
     return -_difference(small, large, ORDER)[0] / np.log(large.size / small.size)
+
+
+def spans_two_phases(small: Curves, large: Curves, dimension: int) -> bool:
+    """Whether the order outlasts the size in one part of the scan, and fades with it in another."""
+    decay = order_decay(small, large)
+    lasts = (decay < LONG_RANGE) & (large.order > large.order.max() / 2)
+    return bool(has_contrast(large) and lasts.any() and (decay > dimension / 4).any())
 
 
 def find_crossing(small: Curves, large: Curves, dimension: int) -> Crossing | None:
@@ -103,11 +112,21 @@ def heat_peak(curves: Curves) -> int:
     return int((values - errors).argmax())
 
 
-def peak_growth(small: Curves, large: Curves) -> Measured:
+def _peak_growth(small: Curves, large: Curves) -> Measured:
     """The power of L with which that peak grows."""
     peaks = [own.specific_heat[:, heat_peak(own)] for own in (small, large)]
     (heights, errors), lever = np.transpose(peaks), np.log(large.size / small.size)
     return Measured(np.log(heights[1] / heights[0]) / lever, float(np.hypot(*errors / heights)) / lever)
+
+
+def sharpening(curves: Sequence[Curves], has_edges: bool) -> float | None:
+    """That power over all the sizes, if the peak is inside the scan, grows clearly, and has not stopped."""
+    small, large = curves[0], curves[-1]
+    middle = [own for own in curves if own.size <= large.size / 1.3 or own is small][-1]
+    growth, late = _peak_growth(small, large), _peak_growth(middle, large)
+    grows = growth.value > max(MIN_GROWTH[has_edges], MIN_SIGMAS * growth.error)
+    is_inside = 0 < heat_peak(large) < len(large.grid) - 1
+    return growth.value if is_inside and grows and late.value + late.error > growth.value / 2 else None
 
 
 def barrier(curves: Curves) -> Measured:

@@ -105,6 +105,8 @@ class Scan:
             scan.energies = [own.states.values["energies"] for own in scan.series]
         elif scan.is_thermal:
             scan._take_energies(lattice, coupling)
+        elif "energies" in scan.largest.states.values:
+            scan.notes.append("Energies reweight only a scan in temperature. If the control is 1/T, give T instead.")
         return scan
 
     @property

@@ -13,7 +13,7 @@ from spinbayes.transitions.evidence import MIN_SIGMAS
 from spinbayes.transitions.verdict import Verdict, judge_scaling, spell_sizes
 
 MIN_CONTROLS = 4  # of a size
-MAX_ROWS, MAX_SIZES = 5_000, 30
+MAX_VALUES, MAX_SIZES = 5_000, 30
 ROUGH_POINTS = 20  # of a size
 UNITS = {"order": 0.3, "susceptibility": 1.5, "value": 0.5}  # of their logarithms
 MAX_INVERSE_NU = 1.75  # beyond it lies a first-order transition of a plane
@@ -89,10 +89,10 @@ def _has_exponent(table: Measurements, generator: np.random.Generator) -> bool:
 
 def _require_enough(table: Measurements) -> None:
     sizes = np.unique(table.sizes)
-    if len(table.sizes) > MAX_ROWS or len(sizes) > MAX_SIZES:
+    if (count := len(table.sizes) * len(table.values)) > MAX_VALUES or len(sizes) > MAX_SIZES:
         raise UserError(
-            f"a scaling fit takes up to {MAX_ROWS:,} rows and {MAX_SIZES} sizes, and this table has "
-            f"{len(table.sizes):,} and {len(sizes):,}. Check data.columns, or average the rows of each run."
+            f"a scaling fit takes up to {MAX_VALUES:,} values and {MAX_SIZES} sizes, and this table has "
+            f"{count:,} and {len(sizes):,}. Check data.columns, or average the rows of each run."
         )
     if len(sizes) < MIN_SIZES:
         raise UserError(
@@ -113,10 +113,6 @@ def _in_order(table: Measurements, kept: np.ndarray) -> Measurements:
     rows = np.flatnonzero(kept)[np.unique(columns[:, kept], axis=1, return_index=True)[1]]
     values, errors = ({kind: own[rows] for kind, own in each.items()} for each in (table.values, table.errors))
     return table._replace(sizes=table.sizes[rows], controls=table.controls[rows], values=values, errors=errors)
-
-
-def _refitted(points: Points, fit: Collapse, factor: float, generator: np.random.Generator) -> Collapse:
-    return fit_collapse(replace(points, covariance=factor * points.covariance), fit.region, generator)
 
 
 def _require_scatter(fit: Collapse, kind: str) -> None:
@@ -153,7 +149,7 @@ def judge_table(table: Measurements, between: tuple[float, float] | None, genera
         {"value"} if _has_exponent(table, generator) else set()
     )
     points, symbol = _points(table, scaled), "T" if table.is_thermal else "control"
-    region: Region = find_region(thinned(points, ROUGH_POINTS), *_start(points), generator).widened_for(points)
+    region = find_region(thinned(points, ROUGH_POINTS), *_start(points), generator).widened_for(points)
     # On larger lattices scaling holds further out, and a table's rows there are paid for already.
     region = region._replace(half_width=max(region.half_width, min(np.sqrt(points.sizes.min()) / 2, 4)))
     if len(np.unique(points.sizes[region.holds(points.sizes, points.controls)])) < MIN_SIZES:
@@ -169,9 +165,10 @@ def judge_table(table: Measurements, between: tuple[float, float] | None, genera
         found.append(
             f"The {min(lacking)} has no errors, so they were set by its scatter, and the fit cannot be tested."
         )
-    if fit.goodness.chi_square < TOO_SMOOTH * fit.goodness.expected and fit.goodness.p_value > 0.999:
+    misfit = len(points.observables) * fit.goodness.chi_square / fit.goodness.expected  # against the errors as given
+    if misfit < TOO_SMOOTH and fit.goodness.p_value > 0.999:
         shared = region.holds(points.sizes, points.controls).sum() / len(fit.sizes)
-        fit = _refitted(points, fit, max(1, shared), generator)
+        fit = fit_collapse(replace(points, covariance=max(1, shared) * points.covariance), region, generator)
         found.append(
             "The curves are far smoother than their errors, as when one run is reweighted. So each size counts as "
             "one measurement."
