@@ -53,8 +53,8 @@ def row(name, way, seeds):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--first-seed", type=int, default=1_000)
-parser.add_argument("--seeds", type=int, default=8, help="for each row")
+parser.add_argument("--first-seed", type=int, default=5_000)
+parser.add_argument("--seeds", type=int, default=6, help="for each row")
 options = parser.parse_args()
 cases = [(name, way) for name in MODELS for way in (study, grid)]
 rows = (

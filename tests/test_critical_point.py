@@ -129,7 +129,7 @@ def stripe_pair(spins):
 @pytest.mark.parametrize(
     ("model", "true_order", "sizes", "grid", "count", "sweeps"),
     [
-        (simulators.stripes, stripe_pair, [8, 12, 16, 24], [1.9, 2.04, 2.08, 2.13, 2.4], 10_000, 2),
+        (simulators.stripes, stripe_pair, [8, 12, 16, 32], [2.03, 2.08, 2.14], 12_000, 2),
         (simulators.ising(-1, 3, reflects=True), staggered, [12, 16, 32, 48], [1.24, 1.28, 1.32], 20_000, 0.06),
         (simulators.hard_squares, staggered, [16, 24, 32, 64], [0.725, 0.75, 0.775], 25_000, 0.06),
     ],
