@@ -184,11 +184,16 @@ def test_haradas_table_through_the_command(drawing_commands, real):
     )
     metrics = drawing_commands.metrics(run)
     assert metrics["tc/low"] < np.log(1 + np.sqrt(2)) / 2 < metrics["tc/high"]
-    assert (metrics["tc/high"] - metrics["tc/low"]) / 2 == pytest.approx(3e-5, rel=0.1)  # the draws move it by 5%
     assert metrics["nu/low"] < 1 < metrics["nu/high"]
     assert metrics == fit_scaling(path).metrics
     with pytest.raises(UserError, match="no network"):
         load_run(run)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the goal is missed: the half-width is 3.02e-5")
+def test_haradas_table_gives_its_critical_point_to_three_in_a_hundred_thousand(real):
+    found = fit_scaling(real("wild/binder_table/Ising-square-Binder.dat")).tc
+    assert found.high < found.low + 6e-5
 
 
 def test_a_sweep_of_tables_lists_each_verdict(commands):
