@@ -32,7 +32,7 @@ def require_plain_spins(states: States, what: str) -> None:
 
 
 def require_single_counts(states: States, what: str) -> None:
-    if (states.values.get("counts", np.ones(1)) != 1).any():
+    if states.has_repeats:
         raise UserError(f"{what} cannot use data.counts yet. Repeat each row as often as it was seen.")
 
 

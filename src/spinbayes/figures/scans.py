@@ -9,7 +9,7 @@ from spinbayes.figures.collapse import Axis, size_styles
 from spinbayes.figures.style import BLUE, RED, panels, styled
 from spinbayes.intervals import TAILS
 from spinbayes.transitions.crossover import Crossover
-from spinbayes.transitions.curves import ORDER, SPREAD, Curves, binder_cumulant
+from spinbayes.transitions.curves import ORDER, Curves
 
 
 @styled()
@@ -17,9 +17,8 @@ def overview(curves: Sequence[Curves], names: Axis) -> Figure:
     """With bands of two standard errors, and markers where the runs are."""
     figure, axes = panels(1, 3, 9.9, 3.1)
     for own, style in zip(curves, size_styles([own.size for own in curves]), strict=True):
-        cumulant = binder_cumulant(own.values[SPREAD]), np.exp(own.values[SPREAD]) * own.errors[SPREAD] / 3
         runs = np.isin(own.grid, own.pool.controls).tolist()
-        series = [(own.order, own.order * own.errors[ORDER]), cumulant, tuple(own.specific_heat)]
+        series = [(own.order, own.order * own.errors[ORDER]), own.cumulant, tuple(own.specific_heat)]
         for axis, (values, errors) in zip(axes, series, strict=True):
             axis.plot(own.grid, values, linewidth=0.9, markevery=runs, markersize=2.5, **style)
             axis.fill_between(

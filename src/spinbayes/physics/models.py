@@ -40,8 +40,12 @@ class SpinModel:
         """The energy that it takes to break a bond."""
         return abs(self.coupling) * (1 if self.q else 2)
 
+    @property
+    def dimension(self) -> int:
+        return dimension_of(self.lattice)
+
     def shape(self, size: int) -> tuple[int, ...]:
-        return (size,) * dimension_of(self.lattice)
+        return (size,) * self.dimension
 
     def neighbours(self, size: int) -> np.ndarray:
         """[site, neighbour] of a periodic lattice on which the model can be simulated."""

@@ -51,17 +51,17 @@ class States:
     varied_setting: str = ""  # in the files or their names, such as beta, if no option names it
     positions: np.ndarray | None = None  # in the files, [state], once some are left out
 
-    @classmethod
-    def of_spins(cls, spins: np.ndarray, shape: tuple[int, ...], values: dict[str, np.ndarray]) -> Self:
-        """From ±1 in [state, ...]."""
-        return cls([np.packbits(spins.reshape(len(spins), -1) > 0, axis=1)], shape, values)
-
     def __len__(self) -> int:
         return len(self.planes[0])
 
     @property
     def n_spins(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether its counts say that any state was seen other than once."""
+        return bool((self.values.get("counts", np.ones(1)) != 1).any())
 
     def codes(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """uint8 [row, site]."""

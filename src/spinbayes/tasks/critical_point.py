@@ -49,7 +49,7 @@ class CriticalPoint:
                 raise UserError(
                     f"finding Tc needs at least {MIN_SIZES} lattice sizes, and has only {spell_sizes(self.sizes)}"
                 )
-            if self.sizes[-1] ** len(simulation.model.shape(1)) > MAX_SITES:
+            if self.sizes[-1] ** simulation.model.dimension > MAX_SITES:
                 raise UserError(f"study.sizes reaches L = {self.sizes[-1]}, and a lattice may have {MAX_SITES:,} sites")
             if self.between and not 0 < min(self.between) < max(self.between):
                 raise UserError("study.between needs two different, positive temperatures")

@@ -15,7 +15,7 @@ from spinbayes.tasks import class_report
 from spinbayes.tasks.base import Task
 from spinbayes.tasks.presets import preset
 from spinbayes.tasks.results import Results
-from spinbayes.tasks.weights import report_weights
+from spinbayes.tasks.weights import list_weights
 from spinbayes.transitions.order import WaveOrder
 
 PRIOR_SCALE = 1.0
@@ -34,8 +34,8 @@ class Order(Task):
         results.metrics |= {
             name: scores.metrics[name] for name in ("test/accuracy", "test/nll") if name in scores.metrics
         }
-        report_weights(scores, method)
         results.tables |= scores.tables
+        list_weights(results, method)
 
 
 def train_order_net(data: ScanData, steps: int | None, seed: int) -> Method:

@@ -15,7 +15,7 @@ from spinbayes.figures.order import order_pattern
 from spinbayes.intervals import Marginals
 from spinbayes.physics.collapse import Collapse
 from spinbayes.tasks.results import Results
-from spinbayes.transitions.curves import ORDER, SPREAD, SUSCEPTIBILITY, Curves, binder_cumulant
+from spinbayes.transitions.curves import ORDER, SUSCEPTIBILITY, Curves
 from spinbayes.transitions.order import OrderParameter, WaveOrder
 from spinbayes.transitions.verdict import Verdict
 
@@ -112,7 +112,7 @@ class Transition:
         def table(own: Curves) -> pd.DataFrame:
             values, errors = np.exp(own.values), np.exp(own.values) * own.errors
             columns = {"size": round(own.size) if own.size.is_integer() else own.size, "temperature": own.grid}
-            columns |= {"network": binder_cumulant(own.values[SPREAD]), "network_sd": errors[SPREAD] / 3}
+            columns |= dict(zip(("network", "network_sd"), own.cumulant, strict=True))
             for name, at in {"order": ORDER, "susceptibility": SUSCEPTIBILITY}.items():
                 columns |= {name: values[at], f"{name}_sd": errors[at]}
             return pd.DataFrame(columns)

@@ -36,7 +36,7 @@ class Campaign:
 
     def __init__(self, model: SpinModel, sizes: list[int], snapshots: int, sweeps: float, seed: int) -> None:
         self.model, self.sizes, self.sweeps = model, sizes, sweeps
-        self.dimension = len(model.shape(1))
+        self.dimension = model.dimension
         self.budget = snapshots * sweeps * sum(size**self.dimension for size in sizes)  # in flips
         self.notes: list[str] = []
         self._seeds = np.random.SeedSequence([seed, *b"campaign"])

@@ -76,6 +76,11 @@ class Curves:
         """⟨|o|⟩ on the grid."""
         return np.exp(self.values[ORDER])
 
+    @property
+    def cumulant(self) -> tuple[np.ndarray, np.ndarray]:
+        """Binder's on the grid, and its errors."""
+        return binder_cumulant(self.values[SPREAD]), np.exp(self.values[SPREAD]) * self.errors[SPREAD] / 3
+
     @cached_property
     def heat(self) -> tuple[Averages, Averages]:
         """The mean of `Run.heat` on the grid, and its variance times the number of sites: each of one quantity."""

@@ -67,9 +67,9 @@ class Series:
         step = max(1, SITES_PER_CHUNK // self.states.n_spins)
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
-    def sampled_rows(self, n_sites: int, least: int = MIN_SNAPSHOTS) -> dict[float, np.ndarray]:
+    def sampled_rows(self, n_sites: int) -> dict[float, np.ndarray]:
         """Evenly spaced ones of each control value, with about so many sites in all."""
-        count = max(least, n_sites // (self.states.n_spins * len(self.rows)))
+        count = max(MIN_SNAPSHOTS, n_sites // (self.states.n_spins * len(self.rows)))
         return {control: rows[:: -(-len(rows) // count)] for control, rows in self.rows.items()}
 
 
@@ -201,7 +201,7 @@ def _scanned(collections: list[States]) -> str:
 
 
 def _series(states: States, kind: str, between: tuple[float, float] | None) -> Series:
-    if (states.values.get("counts", np.ones(1)) != 1).any():
+    if states.has_repeats:
         raise UserError("finding Tc needs the states in their order, and cannot use data.counts. Repeat each row.")
     if (name := states.varied_setting) and kind == "temperatures":
         raise UserError(
